@@ -10,7 +10,7 @@ from clnb.report.papers.claims import Claim
 from clnb.report.papers.scoreboard import CLAIMS, decide, verdicts
 from tests.report.support import record
 
-MNIST = "permuted_mnist"
+MNIST, CIFAR, TENTH = "permuted_mnist", "split_cifar100", {"fraction": 0.1}
 CTN, ER, GEM = (Cell(method, MNIST, paper={"acc": [79.0]}) for method in ("ctn", "er", "gem"))
 TABLES = [(name, key) for name in ("ctn", "ccll") for key in paper(name).tables]
 
@@ -91,6 +91,37 @@ def test_a_reduced_run_is_marked_in_its_own_row():
     (grid,) = beside("ctn", "table1", runs("ctn", 50.0, fraction=0.1) + runs("er", 70.0), MNIST)
     assert [row[0] for row in grid.rows if "reduced" in row[0]] == ["CTN (reduced)"]
     assert "Ours for CTN: seed 0; reduced fraction=0.1; Some CPU." in grid.notes
+
+
+def ours(table, records, column="Our ACC"):
+    (grid,) = beside("ctn", table, records, CIFAR)
+    return {row[0]: row[grid.header.index(column)] for row in grid.rows}
+
+
+def test_an_ablation_shows_runs_of_one_size():
+    whole, tenth = (record("ctn", 0, acc, CIFAR, **c) for acc, c in [(67.0, {}), (52.0, TENTH)])
+    ablated = record("ctn", 0, 50.0, CIFAR, strength=0, **TENTH)
+    assert ours("table3", [tenth, whole])["CTN"] == "67.00"
+    found = ours("table3", [whole, tenth, ablated])
+    assert (found["CTN (reduced)"], found["no cloning (reduced)"]) == ("52.00", "50.00")
+
+
+def test_seconds_come_from_timed_runs_on_one_processor():
+    def timing(method, seed, seconds, processor, busy=2.0):
+        fields = {"train_seconds": seconds, "cpu_seconds": busy}
+        return record(method, seed, 50.0, CIFAR, fields | {"hardware": {"processor": processor}})
+
+    records = [timing("er", 0, 10, "fast"), timing("er", 1, 20, "slow")]
+    records += [timing("ctn", 0, 40, "slow"), timing("ctn", 1, 90, "slow", busy=1.0)]
+    found = ours("table5", records, "Our seconds")
+    assert (found["ER-Ring"], found["CTN"]) == ("20.0", "40.0")
+
+
+def test_a_remark_on_a_reduced_run_goes_with_it():
+    tables = [
+        beside("ctn", "table7", [record("agem", 0, 58.0, CIFAR, **c)], CIFAR) for c in (TENTH, {})
+    ]
+    assert ["rate is too high" in str(grid) for (grid,) in tables] == [True, False]
 
 
 def test_the_papers_task_unknown_figures_stand_apart():

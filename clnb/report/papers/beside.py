@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from clnb.experiment.records import Record
 from clnb.report.grid import Grid
-from clnb.report.papers.matching import Match, closest
+from clnb.report.papers.matching import Match, closest, closest_alike, closest_timed
 from clnb.report.papers.published import Cell, PaperTable, Part, paper
 from clnb.report.runs import assignment
 from clnb.report.scores import COSTS, plus_minus, summary
@@ -48,9 +48,17 @@ def our_score(match: Match | None, score: str) -> str:
     return plus_minus(found) if found else ""
 
 
+def _runs_for(
+    table: PaperTable, cells: list[Cell], records: Sequence[Record]
+) -> list[Match | None]:
+    if "train_seconds" in table.scores:
+        return closest_timed(cells, records)
+    return closest_alike(cells, records) if table.alike else [closest(c, records) for c in cells]
+
+
 def _grid(table: PaperTable, part: Part, records: Sequence[Record], faults: bool) -> Grid:
     cells = part.cells
-    found = [closest(cell, records) for cell in cells]
+    found = _runs_for(table, cells, records)
     marks = [" †" * bool(match and match.runs.first.get("revisits")) for match in found]
     columns = {"Method": [cell.label + mark for cell, mark in zip(cells, marks, strict=True)]}
     for score in table.scores:
@@ -62,6 +70,8 @@ def _grid(table: PaperTable, part: Part, records: Sequence[Record], faults: bool
         both = {f"Paper's {NAMES[score]}": theirs, f"Our {NAMES[score]}": ours}
         columns |= {heading: texts for heading, texts in both.items() if any(texts)}
     notes = [f"{cell.label}: {cell.fault}" for cell in cells if cell.fault]
+    reduced = [cell for cell, match in zip(cells, found, strict=True) if match and match.size]
+    notes += [f"{cell.label}: {cell.if_reduced}" for cell in reduced if cell.if_reduced]
     notes += [*_far_off(cells, found), *(table.faults if faults else []), *[REVISITS] * any(marks)]
     shared = "".join(f", {assignment(*item)}" for item in part.settings.items())
     return with_runs(f"{table.title}: {part.benchmark}{shared}", columns, found, notes, table.plan)
@@ -99,4 +109,7 @@ def _far_off(cells: list[Cell], found: list[Match | None]) -> list[str]:
     far = [(cell, gap) for cell, gap in gaps if abs(gap) > TOLERANCE]
     listed = ", ".join(f"{cell.label} {gap:+.1f}" for cell, gap in far)
     heading = [f"Our ACC is over {TOLERANCE:g} points from the paper's for: {listed}."] * bool(far)
-    return [*heading, *(f"{cell.label}: {cell.why}" for cell, _ in far if cell.why)]
+    reasons = defaultdict(list)
+    for cell, _ in far:
+        reasons[cell.why].append(cell.label)
+    return [*heading, *(f"{', '.join(labels)}: {why}" for why, labels in reasons.items() if why)]

@@ -1,7 +1,9 @@
 """Which of our runs stand for a run in a paper. The choice never looks at a score."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from clnb.data.named import BENCHMARKS
@@ -9,6 +11,7 @@ from clnb.experiment.records import Record
 from clnb.report.loading import select
 from clnb.report.papers.published import Cell
 from clnb.report.runs import Runs, assignment, sections
+from clnb.report.scores import timed
 from clnb.report.tables import seed_list
 from clnb.runtime import Runtime
 from clnb.settings import declared
@@ -68,6 +71,25 @@ def closest(cell: Cell, records: Sequence[Record]) -> Match | None:
     return next(iter(matches(cell, records)), None)
 
 
+def closest_alike(cells: Sequence[Cell], records: Sequence[Record]) -> list[Match | None]:
+    """Runs for each cell, all of one size: the most faithful size that fills the most cells."""
+    options = [matches(cell, records) for cell in cells]
+    choices = [
+        [next((match for match in found if match.size == leader.size), None) for found in options]
+        for leader in sorted(chain(*options), key=_distance)
+    ]
+    return max(choices, key=_filled, default=[None] * len(cells))
+
+
+def closest_timed(cells: Sequence[Cell], records: Sequence[Record]) -> list[Match | None]:
+    """`closest_alike` among the timed runs of one device and thread count, so seconds compare."""
+    devices = defaultdict(list)
+    for record in filter(timed, records):
+        devices[Runs([record]).hardware, record.get("runtime", {}).get("threads")].append(record)
+    choices = [closest_alike(cells, own) for own in devices.values()]
+    return max(choices, key=_filled, default=[None] * len(cells))
+
+
 def pairs(first: Cell, second: Cell, records: Sequence[Record]) -> list[tuple[Match, Match]]:
     """Runs for two cells with the same data and a seed in common: one pair for each size."""
     others = matches(second, records)
@@ -88,6 +110,11 @@ def closest_pair(
 ) -> tuple[Match, Match] | None:
     """The most faithful of `pairs`, or `None` if there is none."""
     return next(iter(pairs(first, second, records)), None)
+
+
+def _filled(found: list[Match | None]) -> tuple[int, int]:
+    ran = [match for match in found if match]
+    return len(ran), sum(match.exact for match in ran)
 
 
 def _is_another_run(wanted: dict[str, Any], name: str, value: Any) -> bool:

@@ -26,6 +26,8 @@ class Cell:
     fault: str = ""
     why: str = ""
     """What explains it, if our run at the paper's scale is far from the paper's figure."""
+    if_reduced: str = ""
+    """What a reader should know if a reduced run of ours stands in this row."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class PaperTable:
     """The decimals that the paper prints."""
     main: bool = False
     """Whether its benchmarks' pages show it."""
+    alike: bool = False
+    """Whether its rows mean something only beside each other, so that ours must share a size."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from clnb.experiment.records import Record
 from clnb.report.grid import Grid
 from clnb.report.loading import select
 from clnb.report.papers.beside import NAMES, NOT_RUN, our_score, with_runs
-from clnb.report.papers.matching import closest, matches, pairs
+from clnb.report.papers.matching import closest_alike, matches, pairs
 from clnb.report.papers.published import Cell
 from clnb.report.runs import sections
 from clnb.report.scores import difference
@@ -21,9 +21,9 @@ def with_memory(method: str, benchmark: str, memory: int) -> Cell:
     return Cell(method, benchmark, {"memory": memory} | replay)
 
 
-def with_share(share: float) -> Cell:
+def with_share(share: float, benchmark: str = "split_cifar100") -> Cell:
     """A point of CTN's Figure 3."""
-    return Cell("ctn", "split_cifar100", {"tuning": True, "semantic_share": share})
+    return Cell("ctn", benchmark, {"tuning": True, "semantic_share": share})
 
 
 def memory_sweeps(benchmark: str, records: Sequence[Record]) -> list[list[Record]]:
@@ -38,14 +38,14 @@ def memory_sweeps(benchmark: str, records: Sequence[Record]) -> list[list[Record
     return [group for group in groups if len({r["settings"]["memory"] for r in group}) > 1]
 
 
-def semantic_shares(records: Sequence[Record]) -> Grid:
+def semantic_shares(records: Sequence[Record], benchmark: str = "split_cifar100") -> Grid:
     """Our runs for CTN's Figure 3."""
-    found = [closest(with_share(share), records) for share in SEMANTIC_SHARES]
+    found = closest_alike([with_share(share, benchmark) for share in SEMANTIC_SHARES], records)
     columns = {"Semantic share": [f"{share:.0%}" for share in SEMANTIC_SHARES]}
     columns["Our ACC"] = [our_score(match, "acc") or NOT_RUN for match in found]
     if any(found):
         columns |= {f"Our {NAMES[n]}": [our_score(m, n) for m in found] for n in ("fm", "la")}
-    title = "For Figure 3 of the CTN paper: split_cifar100, on the tuning tasks"
+    title = f"For Figure 3 of the CTN paper: {benchmark}, on the tuning tasks"
     return with_runs(title, columns, found, [], "ctn_figure3")
 
 
