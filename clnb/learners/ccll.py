@@ -11,7 +11,13 @@ from clnb.data import Batch, Task, TaskSpec
 from clnb.learners.base import Learner
 from clnb.learners.capture import tensor_step
 from clnb.learners.pretraining import DataSet, check_shape, pretraining_task
-from clnb.learners.task_inference import Density, Moments, by_density, by_entropy
+from clnb.learners.task_inference import (
+    Density,
+    Moments,
+    by_density,
+    by_entropy,
+    by_relative_distance,
+)
 from clnb.models import Calibrated, calibrate, evaluating
 from clnb.models.calibration import Norm
 from clnb.models.heads import MASKED
@@ -33,8 +39,9 @@ class CCLL(Learner):
     NeurIPS 2020.
 
     Departures: the paper is silent on the network's own batch norms, and here each task has its
-    own (`norm`). The paper needs the task at test time, and here it can also be inferred, from a
-    density over each task's features (`task_unknown`) or by the lowest entropy (`entropy`).
+    own (`norm`). The paper needs the task at test time, and here it can also be inferred: by the
+    lowest entropy (`entropy`), from a density over each task's features (`task_unknown`), or from
+    both with the features' length (`relative`), which is what `predict` uses.
     """
 
     name = "ccll"
@@ -154,13 +161,15 @@ class CCLL(Learner):
         return logits
 
     def scores_without_task(self, x: Tensor) -> dict[str, Tensor]:
-        """Try every task's network on `x`: one forward pass a task, shared by both rules."""
-        rules: dict[str, list[Tensor]] = {"task_unknown": [], "entropy": []}
+        """Try every task's network on `x`: one forward pass a task, shared by all rules."""
+        rules: dict[str, list[Tensor]] = {"relative": [], "task_unknown": [], "entropy": []}
         for spec in self.specs:
             features, logits = self.answer(x, spec.index)
             logits = logits[:, spec.outputs]
             rules["entropy"].append(by_entropy(logits))
             if self.densities:
-                distance = self.densities[spec.index](features)
+                density = self.densities[spec.index]
+                distance, length = density(features), density.length(features)
+                rules["relative"].append(by_relative_distance(logits, distance, length))
                 rules["task_unknown"].append(by_density(logits, distance))
         return {name: torch.cat(scores, 1) for name, scores in rules.items() if scores}

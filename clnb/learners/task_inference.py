@@ -14,15 +14,28 @@ TINY = 1e-12
 
 def by_entropy(logits: Tensor) -> Tensor:
     """The task whose head is surest wins. Entropy is a share of the most that its classes allow."""
-    log_p = logits.log_softmax(1)
     most = logits.new_tensor(max(logits.shape[1], 2)).log()
-    entropy = -(log_p.exp() * log_p).sum(1, keepdim=True) / most
-    return logits - logits.amax(1, keepdim=True) - entropy
+    return logits - logits.amax(1, keepdim=True) - _entropy(logits) / most
 
 
 def by_density(logits: Tensor, distance: Tensor) -> Tensor:
     """The log of a class's probability over the squared distance from what its task has seen."""
     return logits.log_softmax(1) - distance.clamp_min(TINY).log()[:, None]
+
+
+def by_relative_distance(logits: Tensor, distance: Tensor, length: Tensor) -> Tensor:
+    """The task with the least entropy plus log distance, where short features count as far.
+
+    A ResNet answers a stranger with weak features, which lie near every class at once. `length`
+    is their squared length over the task's usual one, from `Density.length`.
+    """
+    relative = distance.clamp_min(TINY).log() - length.clamp_min(TINY).log()
+    return logits - logits.amax(1, keepdim=True) - _entropy(logits) - relative[:, None]
+
+
+def _entropy(logits: Tensor) -> Tensor:
+    log_p = logits.log_softmax(1)
+    return -(log_p.exp() * log_p).sum(1, keepdim=True)
 
 
 class Moments(nn.Module):
@@ -86,6 +99,12 @@ class Density(nn.Module):
         points, centres = self._whiten(features), self._whiten(self.means)
         distances = torch.cdist(points, centres, compute_mode="donot_use_mm_for_euclid_dist")
         return distances.amin(1).square()
+
+    def length(self, features: Tensor) -> Tensor:
+        """The features' squared length, over its mean under this density: about 1 on its task."""
+        used = self.axes.square().sum(1)  # 0 for an axis that had too few samples
+        spread = used @ self.variances + (features.shape[1] - used.sum()) * self.rest
+        return features.square().sum(1) / (self.means.square().sum(1).mean() + spread)
 
     def _whiten(self, features: Tensor) -> Tensor:
         shrink = self.variances.rsqrt() - self.rest.rsqrt()

@@ -6,7 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import clnb
-from clnb.learners.task_inference import Density, Moments, by_density, by_entropy
+from clnb.learners.task_inference import (
+    Density,
+    Moments,
+    by_density,
+    by_entropy,
+    by_relative_distance,
+)
 from clnb.metrics import stored_bytes
 from clnb.metrics.ccll import task_bytes
 from clnb.models import evaluating
@@ -55,7 +61,30 @@ def test_at_any_rank_a_tasks_own_distance_averages_the_width(seed, rank):
 def test_dead_features_and_empty_classes_give_finite_scores(features):
     density = fitted(features, torch.zeros(len(features)), 2, 4)
     points = torch.cat([features, features + 1])
-    assert by_density(torch.zeros(len(points), 2), density(points)).isfinite().all()
+    logits = torch.zeros(len(points), 2)
+    assert by_density(logits, density(points)).isfinite().all()
+    assert by_relative_distance(logits, density(points), density.length(points)).isfinite().all()
+
+
+@given(st.integers(0, 1000), st.integers(0, 12), st.sampled_from([8, 60]))
+def test_at_any_rank_a_tasks_own_length_averages_one(seed, rank, count):
+    torch.manual_seed(seed)
+    y = torch.arange(count) % 2
+    features = torch.randn(count, 10) * torch.arange(1, 11) + 5 * y[:, None]
+    assert fitted(features, y, 2, rank).length(features).mean().item() == pytest.approx(1, rel=1e-3)
+
+
+def test_weak_features_pass_for_members_unless_their_length_counts():
+    torch.manual_seed(0)
+    y = torch.arange(400) % 4
+    own = (torch.randn(400, 32) + torch.eye(32)[y] * 3).relu()
+    density, logits = fitted(own, y, 4, 4), torch.zeros(400, 4)
+    weak = 0.3 * torch.randn(400, 32).relu()
+    plain = [by_density(logits, density(h)).mean() for h in (own, weak)]
+    relative = [
+        by_relative_distance(logits, density(h), density.length(h)).mean() for h in (own, weak)
+    ]
+    assert plain[0] < plain[1] and relative[0] > relative[1]
 
 
 def test_old_samples_fade():
@@ -78,15 +107,22 @@ def test_a_task_of_few_classes_is_not_surer_for_that():
 
 
 @either_protocol
-def test_the_density_finds_the_task_more_often_than_entropy(epochs):
+@pytest.mark.parametrize("rule", ["task_unknown", "relative"])
+def test_the_density_finds_the_task_more_often_than_entropy(epochs, rule):
     """`run` refuses a second look at a one-pass task."""
     result = run(epochs)
-    unknown, entropy = (result.record["also"][rule][-1] for rule in ("task_unknown", "entropy"))
+    unknown, entropy = (result.record["also"][name][-1] for name in (rule, "entropy"))
     assert sum(unknown) / 3 > max(70, sum(entropy) / 3)
     assert all(u <= known for u, known in zip(unknown, result.matrix[-1], strict=True))
-    test = bench(epochs).test(1)
+
+
+@either_protocol
+def test_predict_uses_the_relative_distance(epochs):
+    result, test = run(epochs), bench(epochs).test(1)
     right = torch.tensor(result.learner.predict(test.images)) == test.labels + 2
-    assert 100 * right.float().mean().item() == pytest.approx(unknown[1])
+    assert 100 * right.float().mean().item() == pytest.approx(
+        result.record["also"]["relative"][-1][1]
+    )
 
 
 @either_protocol
@@ -117,7 +153,7 @@ def test_an_inferred_answer_does_not_depend_on_the_batch():
     before = snapshot(learner.train())
     with evaluating(learner):
         alone, among_others = learner.scores_without_task(x[:1]), learner.scores_without_task(x)
-    for rule in ("task_unknown", "entropy"):
+    for rule in ("relative", "task_unknown", "entropy"):
         torch.testing.assert_close(alone[rule], among_others[rule][:1], atol=1e-4, rtol=1e-4)
     assert not changed(before, learner)
 
