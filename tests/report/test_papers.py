@@ -113,8 +113,9 @@ def test_seconds_come_from_timed_runs_on_one_processor():
 
     records = [timing("er", 0, 10, "fast"), timing("er", 1, 20, "slow")]
     records += [timing("ctn", 0, 40, "slow"), timing("ctn", 1, 90, "slow", busy=1.0)]
+    records += [timing("gem", 0, 70, "slow", busy=1.0)]
     found = ours("table5", records, "Our seconds")
-    assert (found["ER-Ring"], found["CTN"]) == ("20.0", "40.0")
+    assert (found["ER-Ring"], found["CTN"], found["GEM"]) == ("20.0", "40.0", "not timed")
 
 
 def test_a_remark_on_a_reduced_run_goes_with_it():

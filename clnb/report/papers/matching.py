@@ -87,7 +87,14 @@ def closest_timed(cells: Sequence[Cell], records: Sequence[Record]) -> list[Matc
     for record in filter(timed, records):
         devices[Runs([record]).hardware, record.get("runtime", {}).get("threads")].append(record)
     choices = [closest_alike(cells, own) for own in devices.values()]
-    return max(choices, key=_filled, default=[None] * len(cells))
+    found = max(choices, key=_filled, default=[None] * len(cells))
+    # An untimed run shows no seconds, so it can fill a gap with its FLOPs.
+    size = next((match.size for match in found if match), None)
+    untimed = [record for record in records if not timed(record)]
+    return [
+        match or next((m for m in matches(cell, untimed) if size in (None, m.size)), None)
+        for cell, match in zip(cells, found, strict=True)
+    ]
 
 
 def pairs(first: Cell, second: Cell, records: Sequence[Record]) -> list[tuple[Match, Match]]:
