@@ -81,13 +81,17 @@ def paper(name: str) -> Paper:
     tables = {}
     for key, table in data["tables"].items():
         table["title"] = f"{table['title']} of the {data['name']} paper"
-        table["parts"] = [_part(**part) for part in table["parts"]]
+        table["parts"] = [_part(data.get("reasons", {}), **part) for part in table["parts"]]
         tables[key] = PaperTable(**table)
     return Paper(tables, data["counts"])
 
 
-def _part(benchmark: str, rows: list[Any], settings: dict[str, Any] | None = None) -> Part:
+def _part(
+    reasons: dict[str, str], benchmark: str, rows: list[Any], settings: dict[str, Any] | None = None
+) -> Part:
     shared = settings or {}
     for row in rows:
         row["settings"] = shared | row.get("settings", {})
+        if "why" in row:
+            row["why"] = reasons[row["why"]]
     return Part(benchmark, shared, [Cell(benchmark=benchmark, **row) for row in rows])
