@@ -13,17 +13,20 @@ import torch
 
 
 @cache
-def _processor() -> str:
+def _processor() -> dict[str, Any]:
     import cpuinfo
 
-    return cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+    found = cpuinfo.get_cpu_info()
+    # A virtual machine may give several generations one name, so the model tells them apart.
+    model = f"{found.get('family')}/{found['model']}" if "model" in found else None
+    return {"processor": found.get("brand_raw", platform.machine()), "model": model}
 
 
 def hardware(device: str) -> dict[str, Any]:
     """The processor, its cores, the system, and the GPU if `device` is one."""
     gpu = torch.cuda.get_device_name(device) if device.startswith("cuda") else None
     return {
-        "processor": _processor(),
+        **_processor(),
         "cores": os.cpu_count(),
         "gpu": "Apple GPU" if device == "mps" else gpu,
         "system": f"{platform.system()} {platform.machine()}",

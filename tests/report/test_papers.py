@@ -106,10 +106,12 @@ def test_an_ablation_shows_runs_of_one_size():
     assert (found["CTN (reduced)"], found["no cloning (reduced)"]) == ("52.00", "50.00")
 
 
-def test_seconds_come_from_timed_runs_on_one_processor():
+@pytest.mark.parametrize("differs", ["processor", "model"])
+def test_seconds_come_from_timed_runs_on_one_processor(differs):
     def timing(method, seed, seconds, processor, busy=2.0):
         fields = {"train_seconds": seconds, "cpu_seconds": busy}
-        return record(method, seed, 50.0, CIFAR, fields | {"hardware": {"processor": processor}})
+        hardware = {"processor": "Some CPU", differs: processor}
+        return record(method, seed, 50.0, CIFAR, fields | {"hardware": hardware})
 
     records = [timing("er", 0, 10, "fast"), timing("er", 1, 20, "slow")]
     records += [timing("ctn", 0, 40, "slow"), timing("ctn", 1, 90, "slow", busy=1.0)]

@@ -85,7 +85,8 @@ def closest_timed(cells: Sequence[Cell], records: Sequence[Record]) -> list[Matc
     """`closest_alike` among the timed runs of one device and thread count, so seconds compare."""
     devices = defaultdict(list)
     for record in filter(timed, records):
-        devices[Runs([record]).hardware, record.get("runtime", {}).get("threads")].append(record)
+        model, threads = record["hardware"].get("model"), record.get("runtime", {}).get("threads")
+        devices[Runs([record]).hardware, model, threads].append(record)
     choices = [closest_alike(cells, own) for own in devices.values()]
     found = max(choices, key=_filled, default=[None] * len(cells))
     # An untimed run shows no seconds, so it can fill a gap with its FLOPs.
