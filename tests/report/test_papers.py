@@ -118,6 +118,11 @@ def test_seconds_come_from_timed_runs_on_one_processor(differs):
     records += [timing("gem", 0, 70, "slow", busy=1.0)]
     found = ours("table5", records, "Our seconds")
     assert (found["ER-Ring"], found["CTN"], found["GEM"]) == ("20.0", "40.0", "not timed")
+    er, ctn = Cell("er", CIFAR), Cell("ctn", CIFAR)
+    assert leads(ctn, er, score="train_seconds")(records) is None  # seed 0 ran on two machines
+    records.append(timing("ctn", 2, 45, "slow"))
+    records.append(timing("er", 2, 25, "slow"))
+    assert leads(ctn, er, score="train_seconds")(records).slack == 20
 
 
 def test_a_remark_on_a_reduced_run_goes_with_it():

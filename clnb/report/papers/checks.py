@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from clnb.experiment.records import Record
 from clnb.report.loading import select
 from clnb.report.papers.beside import NAMES, TOLERANCE
-from clnb.report.papers.matching import closest, closest_pair
+from clnb.report.papers.matching import closest, closest_pair, closest_timed
 from clnb.report.papers.published import Cell
 from clnb.report.runs import Runs, assignment
 from clnb.report.scores import difference, plus_minus, summary
@@ -55,15 +55,15 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
     """On paired seeds, `first` scores more than `by` above `second`."""
 
     def check(records: Sequence[Record]) -> Finding | None:
+        if score == "train_seconds":
+            alike = closest_timed([first, second], records)
+            records = [record for match in alike if match for record in match.runs.records]
         pair = closest_pair(first, second, records)
         if not (pair and (lead := difference(pair[0].runs, pair[1].runs, score))):
             return None
         exact = pair[0].exact and pair[1].exact
-        if score == "train_seconds":
-            hardware = [match.runs.first["hardware"] for match in pair]
-            if hardware[0] != hardware[1]:
-                return None
-            exact = exact and bool(hardware[0].get("gpu"))  # the paper timed a GPU
+        if score == "train_seconds":  # the paper timed a GPU
+            exact = exact and bool(pair[0].runs.first["hardware"].get("gpu"))
         changes = pair[0].differences | pair[1].differences
         where = " ".join([first.benchmark, *(assignment(*item) for item in changes.items())])
         names = f"{_name(first, second)} minus {_name(second, first)}"
