@@ -21,7 +21,7 @@ class CTNPlus(Plus, CTN):
     Departures: it has no paper. Each addition to CTN has a setting that turns it off.
 
     Defaults: a few were compared on Split CIFAR's tuning tasks, at 10% of the data and on one
-    seed; its chapter shows which. Other benchmarks are untuned.
+    seed; its chapter repeats that on three. Other benchmarks are untuned.
     """
 
     name = "ctn_plus"
