@@ -64,7 +64,8 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
         exact = pair[0].exact and pair[1].exact
         if score == "train_seconds":  # the paper timed a GPU
             exact = exact and bool(pair[0].runs.first["hardware"].get("gpu"))
-        changes = pair[0].differences | pair[1].differences
+        shared = {n: v for n, v in first.settings.items() if second.settings.get(n) == v}
+        changes = shared | pair[0].differences | pair[1].differences
         where = " ".join([first.benchmark, *(assignment(*item) for item in changes.items())])
         names = f"{_name(first, second)} minus {_name(second, first)}"
         slack = lead.mean - by
