@@ -82,6 +82,12 @@ def test_a_short_schedule_may_be_retuned_and_the_longest_run_stands():
     assert closest(CTN, tiny + longer).runs.first["acc"] == 60
 
 
+def test_of_two_retuned_schedules_the_one_with_more_seeds_stands():
+    one = runs("ctn", 70.0, epochs=15, lr=0.1)
+    two = runs("ctn", 60.0, 61.0, epochs=15, lr=0.2, batch_size=32)
+    assert closest(CTN, one + two).runs.seeds == [0, 1]
+
+
 def test_a_gap_is_explained_only_where_there_is_one():
     far, near = (str(beside("ctn", "table7", runs("bcl", acc), MNIST)[0]) for acc in (85.0, 78.0))
     assert "tuned" in far and "tuned" not in near

@@ -138,4 +138,4 @@ def _distance(match: Match) -> tuple[float, ...]:
     work = len(match.runs.first["matrix"]) * settings.get("fraction", 1) * settings.get("epochs", 1)
     retuned = len(match.differences) - len(match.size)
     needless = 0 if "epochs" in match.size else retuned  # a shorter schedule needs its own rate
-    return needless, -work, retuned, len(match.size), -len(match.runs.seeds)
+    return needless, -work, len(match.size), -len(match.runs.seeds), retuned
