@@ -7,6 +7,7 @@ from statistics import mean
 from clnb.experiment.plan import read_plan
 from clnb.experiment.records import published_folder, read_folder, run_key
 from clnb.experiment.setup import Setup
+from clnb.report.papers import closest, paper
 
 STORED = read_folder(published_folder())
 README = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
@@ -35,3 +36,12 @@ def test_the_readmes_table_is_the_records():
             if (r["method"], r["benchmark"], r["settings"], r["scale"]) == wanted
         ]
         assert (len(runs), f"{mean(r['acc'] for r in runs):.2f}") == (int(seeds), acc)
+
+
+def test_the_readmes_lenet_rows_are_those_of_cclls_table_2():
+    cells = [c for c in paper("ccll").table("table2").parts[0].cells if c.method == "ccll"]
+    assert len(cells) == 2
+    for cell in cells:
+        scores = [record["acc"] for record in closest(cell, STORED.records).runs.records]
+        ours = f"{len(scores)} | {mean(scores):.2f}"
+        assert f"| `{cell.settings['backbone']}` | {ours} | {cell.paper['acc'][0]} |" in README
