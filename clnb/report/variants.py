@@ -1,5 +1,6 @@
 """Stored runs that differ in a few settings, each beside the first."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -34,7 +35,8 @@ def variants(
     cells, commands = [], []
     for (method, own), runs in zip(rows, found, strict=True):
         label = " ".join([method, *(assignment(*item) for item in own.items())])
-        sets = "".join(f" --set {assignment(*item)}" for item in (shared | dict(own)).items())
+        changes = (shared | dict(own)).items()
+        sets = "".join(f" --set {shlex.quote(assignment(*item))}" for item in changes)
         commands.append(f"clnb run {method} {benchmark}{sets}")
         cells.append(
             [label, *(_scores(runs, found[0]) if runs.records else ["not run", *[""] * 4])]
