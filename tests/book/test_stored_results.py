@@ -8,6 +8,7 @@ from clnb.experiment.plan import read_plan
 from clnb.experiment.records import published_folder, read_folder, run_key
 from clnb.experiment.setup import Setup
 from clnb.report.papers import closest, paper
+from clnb.report.rivals import entries
 
 STORED = read_folder(published_folder())
 README = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
@@ -45,3 +46,16 @@ def test_the_readmes_lenet_rows_are_those_of_cclls_table_2():
         scores = [record["acc"] for record in closest(cell, STORED.records).runs.records]
         ours = f"{len(scores)} | {mean(scores):.2f}"
         assert f"| `{cell.settings['backbone']}` | {ours} | {cell.paper['acc'][0]} |" in README
+
+
+def test_each_rival_of_ccll_runs_with_the_winner_of_its_search():
+    searched, final = (
+        entries("ccll_rivals", "cifar100_10", STORED.records, tuning) for tuning in (True, False)
+    )
+    rivals = [entry.run for entry in final if not entry.run.method.startswith("ccll")]
+    assert len(rivals) == 15
+    for run in rivals:
+        tried = [entry.record for entry in searched if entry.run.method == run.method]
+        best = max(tried, key=lambda record: record["acc"])["settings"]
+        assert len(tried) > 1
+        assert best | {"tuning": False, "tasks": 10, "epochs": 15} == run.identity["settings"]

@@ -1,0 +1,45 @@
+"""One plan's runs side by side."""
+
+import pytest
+
+from clnb.experiment.plan import read_plan
+from clnb.report.rivals import entries, search, standings
+from tests.report.support import record
+
+PLAN = """
+[[run]]
+notebook = "split_digits"
+methods = ["finetune", "ewc", "si"]
+
+[[run]]
+notebook = "split_digits"
+methods = ["ewc"]
+grid = { tuning = [true], strength = [1, 10, 100] }
+"""
+
+
+@pytest.fixture
+def plan(tmp_path):
+    (tmp_path / "plan.toml").write_text(PLAN)
+    return str(tmp_path / "plan.toml")
+
+
+def made_up(plan, scores):
+    runs = read_plan(plan).runs
+    return [record(acc=acc, fields=runs[place].identity) for place, acc in scores.items()]
+
+
+def test_standings_rank_the_test_runs_and_name_those_with_no_record(plan):
+    records = made_up(plan, {0: 60.0, 1: 70.5, 3: 99.0})
+    grid = standings("Rivals", entries(plan, "split_digits", records, tuning=False))
+    assert [row[:3] for row in grid.rows] == [
+        ["ewc", "70.5", "+10.5"],
+        ["finetune", "60.0", "+0.0"],
+        ["si", "not run", ""],
+    ]
+
+
+def test_a_search_shows_what_varied_with_the_best_first(plan):
+    records = made_up(plan, {1: 99.0, 3: 50.0, 4: 55.0})
+    grid = search("Search", entries(plan, "split_digits", records, tuning=True))
+    assert grid.rows == [["ewc", "strength=10: 55.0", "strength=1: 50.0; strength=100: not run"]]
