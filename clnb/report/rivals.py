@@ -5,15 +5,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator
+
 from clnb.experiment.grid import Run, spell
 from clnb.experiment.plan import read_plan
 from clnb.experiment.records import Record, run_key
+from clnb.report.drawing import COLOURS
 from clnb.report.grid import Grid
 from clnb.report.papers.beside import NOT_RUN
 from clnb.report.papers.counts import lenet_growth
 from clnb.report.runs import Runs
 from clnb.report.scores import plus_minus, summary
 from clnb.report.tables import cost
+
+NAME_HEIGHT = 0.85
+"""In points of accuracy."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,26 @@ def standings(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> 
     machines = Runs([runs.first for _, runs in ran]).hardware
     notes = [*notes, *[f"Measured on {machines}."] * bool(machines)]
     return Grid(title, header, rows, notes, [runs.command for _, runs in ran])
+
+
+def plot_storage(found: Sequence[Entry]) -> Figure:
+    """ACC against stored bytes. The points are too many for a legend, so each has its name."""
+    points = [(r["acc"], r["stored_bytes"], e) for e in found if (r := e.record)]
+    figure, ax = plt.subplots(figsize=(6.8, 5))
+    names: list[tuple[float, float]] = []
+    for acc, size, entry in sorted(points, key=lambda point: point[0]):
+        ours = entry.run.method.startswith("ccll")
+        ax.plot(size, acc, "D" if ours else "o", color=COLOURS[ours])
+        # A name moves up, clear of those already written at about the same size.
+        height = max([acc, *(y + NAME_HEIGHT for x, y in names if 0.7 < x / size < 1 / 0.7)])
+        names.append((size, height))
+        line = {"arrowstyle": "-", "color": "0.7", "relpos": (0, 0.5)}
+        ax.annotate(entry.label, (size, acc), (1.1 * size, height), va="center", arrowprops=line)
+    ax.set(xscale="log", xlabel="stored bytes, images included", ylabel="ACC (%), task known")
+    ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=EngFormatter(sep=""))
+    ax.minorticks_off()
+    ax.margins(x=0.12)
+    return figure
 
 
 def search(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> Grid:

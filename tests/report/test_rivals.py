@@ -3,7 +3,7 @@
 import pytest
 
 from clnb.experiment.plan import read_plan
-from clnb.report.rivals import entries, search, standings
+from clnb.report.rivals import NAME_HEIGHT, entries, plot_storage, search, standings
 from tests.report.support import record
 
 PLAN = """
@@ -43,3 +43,14 @@ def test_a_search_shows_what_varied_with_the_best_first(plan):
     records = made_up(plan, {1: 99.0, 3: 50.0, 4: 55.0})
     grid = search("Search", entries(plan, "split_digits", records, tuning=True))
     assert grid.rows == [["ewc", "strength=10: 55.0", "strength=1: 50.0; strength=100: not run"]]
+
+
+def test_the_figure_keeps_apart_the_names_of_points_that_coincide(plan):
+    records = made_up(plan, {0: 60.0, 1: 60.0, 2: 70.0})
+    (ax,) = plot_storage(entries(plan, "split_digits", records, tuning=False)).axes
+    assert {name.get_text(): name.xy[1] for name in ax.texts} == {
+        "finetune": 60,
+        "ewc": 60,
+        "si": 70,
+    }
+    assert [name.xyann[1] for name in ax.texts] == [60, 60 + NAME_HEIGHT, 70]
