@@ -3,12 +3,12 @@
 from copy import deepcopy
 from dataclasses import replace
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from clnb.data import Task, TaskSpec
 from clnb.learners.adam import WithAdam
-from clnb.learners.losses import divergence
 from clnb.learners.rehearsal import Rehearsal
 from clnb.learners.validation import accuracy, divide
 from clnb.models import Frozen
@@ -29,9 +29,10 @@ class RPSNet(WithAdam, Rehearsal):
 
     Departures: paths are scored on held-out training images of the new classes, where the
     authors' code uses the test set, and the best is trained again on all the data. As in that
-    code, paths switch on a fixed schedule and are not weighted. The network is narrow unless
-    ``backbone=resnet18``, and modules that no path has named are not stored. Exemplars are kept
-    as in `icarl`.
+    code, paths switch on a fixed schedule and are not weighted, and distillation covers the new
+    classes too, with the one-hot label for their logits. That code's head also has the classes to
+    come. The network is narrow unless ``backbone=resnet18``, and modules that no path has named
+    are not stored. Exemplars are kept as in `icarl`.
 
     Defaults: the CIFAR settings are the authors', on the benchmark's schedule, and untuned here.
     """
@@ -102,10 +103,14 @@ class RPSNet(WithAdam, Rehearsal):
         self.paths.choose(self.rng.integers(self.parallel, size=len(self.paths.paths[0])).tolist())
 
     def loss(self, logits: Tensor, y: Tensor, then: Tensor | None) -> Tensor:
-        """CE + φ distillation."""
+        """CE + φ distillation, which counts only the classes that fell short of their target."""
         loss = F.cross_entropy(logits, y)
         if then is None:
             return loss
         late = len(self.specs) - 1 - self.switch_every
         weight = self.strength * late if late > 0 else 1.0
-        return loss + weight * divergence(then, logits[:, : then.shape[1]], self.temperature)
+        # The new classes take part, or nothing would stop their logits from outgrowing the old.
+        target = torch.cat([then, F.one_hot(y, logits.shape[1])[:, then.shape[1] :]], 1)
+        log_target, log_now = ((z / self.temperature).log_softmax(1) for z in (target, logits))
+        terms = F.kl_div(log_now, log_target, reduction="none", log_target=True)
+        return loss + weight * terms.relu().sum(1).mean()

@@ -102,17 +102,32 @@ def test_bics_validation_images_are_balanced_and_never_trained_on():
     assert learner.held_out.capacity + learner.exemplars.capacity == 3 * 20
 
 
-@pytest.mark.parametrize(
-    ("method", "tasks", "own", "distilled"),
-    [("bic", 4, 1 / 4, 3 / 4), ("rpsnet", 3, 1, 1), ("rpsnet", 5, 1, 5)],
-)
-def test_distillation_weighs_more_with_more_tasks(method, tasks, own, distilled):
+def grown(method, tasks):
     bench = classes(5)
     learner = methods()[method](bench)
     for spec in bench.specs[:tasks]:
         learner.grow(spec)
-    logits, then, y = torch.randn(3, 2 * tasks), torch.randn(3, 2 * tasks - 2), torch.arange(3)
-    expected = own * F.cross_entropy(logits, y) + distilled * divergence(then, logits[:, :-2], 2)
+    return learner
+
+
+def test_bic_distils_in_proportion_to_the_old_classes():
+    logits, then, y = torch.randn(3, 8), torch.randn(3, 6), torch.arange(3)
+    expected = F.cross_entropy(logits, y) / 4 + 3 / 4 * divergence(then, logits[:, :6], 2)
+    torch.testing.assert_close(grown("bic", 4).loss(logits, y, then), expected)
+
+
+@pytest.mark.parametrize(("tasks", "weight"), [(3, 1), (5, 5)])
+def test_rpsnet_distils_over_all_classes_and_more_with_more_tasks(tasks, weight):
+    learner, y = grown("rpsnet", tasks), torch.tensor([0, 2 * tasks - 1])
+    then = torch.randn(2, 2 * tasks - 2)
+    target = torch.cat([then, torch.tensor([[0.0, 0.0], [0.0, 1.0]])], 1)
+    torch.testing.assert_close(learner.loss(target, y, then), F.cross_entropy(target, y))
+
+    # The old logits are still the teacher's, but the new classes have outgrown them.
+    logits = target + F.pad(torch.full((2, 2), 5.0), (2 * tasks - 2, 0))
+    wanted, now = (z.div(2).softmax(1)[:, :-2] for z in (target, logits))
+    lost = (wanted * (wanted / now).log()).sum(1).mean()
+    expected = F.cross_entropy(logits, y) + weight * lost
     torch.testing.assert_close(learner.loss(logits, y, then), expected)
 
 
