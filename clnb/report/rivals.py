@@ -20,7 +20,7 @@ from clnb.report.runs import Runs
 from clnb.report.scores import plus_minus, summary
 from clnb.report.tables import cost
 
-NAME_HEIGHT = 0.85
+NAME_HEIGHT = 1.0
 """In points of accuracy."""
 
 
@@ -87,14 +87,14 @@ def plot_storage(found: Sequence[Entry]) -> Figure:
         ours = entry.run.method.startswith("ccll")
         ax.plot(size, acc, "D" if ours else "o", color=COLOURS[ours])
         # A name moves up, clear of those already written at about the same size.
-        height = max([acc, *(y + NAME_HEIGHT for x, y in names if 0.7 < x / size < 1 / 0.7)])
+        height = max([acc, *(y + NAME_HEIGHT for x, y in names if 0.5 < x / size < 2)])
         names.append((size, height))
         line = {"arrowstyle": "-", "color": "0.7", "relpos": (0, 0.5)}
-        ax.annotate(entry.label, (size, acc), (1.1 * size, height), va="center", arrowprops=line)
+        ax.annotate(entry.label, (size, acc), (1.25 * size, height), va="center", arrowprops=line)
     ax.set(xscale="log", xlabel="stored bytes, images included", ylabel="ACC (%), task known")
     ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=EngFormatter(sep=""))
     ax.minorticks_off()
-    ax.margins(x=0.12)
+    ax.margins(x=0.15)
     return figure
 
 
