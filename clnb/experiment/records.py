@@ -55,6 +55,11 @@ def run_key(record: Mapping[str, Any]) -> str:
     return fingerprint(json.dumps([record.get(name) for name in IDENTITY], sort_keys=True))[:10]
 
 
+def key_on_any_data(record: Mapping[str, Any]) -> str:
+    """`run_key` without the data's fingerprint, which a planned run does not know yet."""
+    return run_key({**record, "fingerprint": ""})
+
+
 def record_path(folder: str | Path, record: Mapping[str, Any]) -> Path:
     """Where a run's record belongs in a results folder. `record` may be just its identity."""
     benchmark, method = (re.sub(r"[^\w-]", "_", record[name]) for name in ("benchmark", "method"))

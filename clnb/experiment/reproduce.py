@@ -12,7 +12,7 @@ from clnb.errors import InputError
 from clnb.experiment.estimate import Timings
 from clnb.experiment.grid import Run
 from clnb.experiment.plan import Plan, read_plan
-from clnb.experiment.records import published_folder, read_folder, run_key
+from clnb.experiment.records import key_on_any_data, published_folder, read_folder, run_key
 from clnb.experiment.results import DEFAULT_FOLDER, Results
 from clnb.experiment.summary import Item, Summary
 from clnb.runtime import Runtime
@@ -76,7 +76,7 @@ def reproduce(
 def _survey(plan: Plan, results: Results, dry_run: bool) -> list[Item]:
     """Each run's name and state. A dry run writes nothing and downloads nothing."""
     stored = results.by_key()
-    on_any_data = {run_key(record | {"fingerprint": ""}) for record in stored.values()}
+    on_any_data = {key_on_any_data(record) for record in stored.values()}
     timings = Timings(stored.values(), read_folder(published_folder()).records)
 
     @cache

@@ -11,11 +11,11 @@ from matplotlib.ticker import EngFormatter, LogLocator
 
 from clnb.experiment.grid import Run, spell
 from clnb.experiment.plan import read_plan
-from clnb.experiment.records import Record, run_key
+from clnb.experiment.records import Record, key_on_any_data
 from clnb.report.drawing import COLOURS
 from clnb.report.grid import Grid
 from clnb.report.papers.beside import NOT_RUN
-from clnb.report.papers.counts import lenet_growth
+from clnb.report.papers.counts import capacity
 from clnb.report.runs import Runs
 from clnb.report.scores import plus_minus, summary
 from clnb.report.tables import cost
@@ -37,14 +37,19 @@ class Entry:
         return self.run.identity["settings"] | self.run.settings
 
     @property
+    def on_lenet(self) -> bool:
+        """Whether it has the network of the paper's Table 2."""
+        return bool(self.settings["backbone"] == "lenet")
+
+    @property
     def label(self) -> str:
         """The method, and its network if that is not LeNet."""
-        return self.run.method + " (ResNet)" * (self.settings["backbone"] != "lenet")
+        return self.run.method + " (ResNet)" * (not self.on_lenet)
 
 
 def entries(plan: str, benchmark: str, records: Sequence[Record], tuning: bool) -> list[Entry]:
     """A plan's runs on a benchmark: those scored on held-out data, or those on the test set."""
-    stored = {run_key(record | {"fingerprint": ""}): record for record in records}
+    stored = {key_on_any_data(record): record for record in records}
     return [
         Entry(run, stored.get(run.key))
         for run in read_plan(plan).runs
@@ -55,7 +60,6 @@ def entries(plan: str, benchmark: str, records: Sequence[Record], tuning: bool) 
 def standings(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> Grid:
     """Each run's scores and costs, the most accurate first. `found` has a run of `finetune`."""
     floor = next(entry.record for entry in found if entry.run.method == "finetune")
-    lenet = lenet_growth("lenet").base_parameters
     ran = [(entry.label, Runs([r], r["changed"])) for entry in found if (r := entry.record)]
     ran.sort(key=lambda pair: -pair[1].first["acc"])
     rows = [
@@ -65,7 +69,7 @@ def standings(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> 
             f"{runs.first['acc'] - floor['acc']:+.1f}" if floor else "",
             f"{runs.first['fm']:.1f}",
             plus_minus(summary(runs, "task_unknown")),
-            f"{runs.first['parameters'] / lenet:.0%}",
+            f"{capacity(runs.records, 'lenet'):.0%}",
             *(cost(runs, name) for name in ("stored_bytes", "train_flops")),
         ]
         for label, runs in ran

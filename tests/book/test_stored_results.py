@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import mean
 
 from clnb.experiment.plan import read_plan
-from clnb.experiment.records import published_folder, read_folder, run_key
+from clnb.experiment.records import key_on_any_data, published_folder, read_folder
 from clnb.experiment.setup import Setup
 from clnb.report.papers import closest, paper
 from clnb.report.rivals import entries
@@ -18,7 +18,7 @@ def test_the_cpu_plan_makes_every_stored_record_with_todays_defaults():
     planned = {run.key for run in read_plan("cpu").runs}
     assert STORED.records and not STORED.damaged
     for record in STORED.records:
-        assert run_key(record | {"fingerprint": ""}) in planned, record["method"]
+        assert key_on_any_data(record) in planned, record["method"]
 
 
 def test_the_readmes_table_is_the_records():

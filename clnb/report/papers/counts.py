@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from statistics import fmean
 
 import clnb
 from clnb.data import TaskSpec
@@ -68,6 +69,11 @@ def lenet_growth(backbone: str) -> Growth:
     return growth(_network(backbone), CIFAR, 100, norms=True)
 
 
+def capacity(records: Sequence[Record], backbone: str) -> float:
+    """The parameters that runs held at the end, on average, as a share of one LeNet's."""
+    return fmean(r["parameters"] for r in records) / lenet_growth(backbone).base_parameters
+
+
 def ccll_table3() -> Grid:
     """The counts of CCLL's Table 3: percent more parameters a task, and percent more FLOPs."""
     rows = []
@@ -97,10 +103,8 @@ def ccll_capacities(records: Sequence[Record]) -> Grid:
     for cell in paper("ccll").table("table2").parts[0].cells:
         match, ours = closest(cell, records), [NOT_RUN, "", ""]
         if match and "tasks" not in match.differences:
-            held = sum(r["parameters"] for r in match.runs.records) / len(match.runs.records)
-            capacity = held / lenet_growth(cell.settings["backbone"]).base_parameters
             ours = [
-                f"{capacity:.1%}",
+                f"{capacity(match.runs.records, cell.settings['backbone']):.1%}",
                 *(cost(match.runs, n) for n in ("stored_bytes", "train_flops")),
             ]
         rows.append([cell.label, f"{cell.paper['capacity'][0]:g}%", *ours])
