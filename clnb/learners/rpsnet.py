@@ -31,8 +31,10 @@ class RPSNet(WithAdam, Rehearsal):
     authors' code uses the test set, and the best is trained again on all the data. As in that
     code, paths switch on a fixed schedule and are not weighted, and distillation covers the new
     classes too, with the one-hot label for their logits. That code's head also has the classes to
-    come. The network is narrow unless ``backbone=resnet18``, and modules that no path has named
-    are not stored. Exemplars are kept as in `icarl`.
+    come, and its skip connections never freeze. The network is narrow unless
+    ``backbone=resnet18``, and modules that no path has named are not stored. Exemplars are kept as
+    in `icarl`; give the authors' ``fixed_memory=true memory=2000`` where the task is unknown, or
+    the first tasks lose to the later ones while the memory is small.
 
     Defaults: the CIFAR settings are the authors', on the benchmark's schedule, and untuned here.
     """
@@ -109,7 +111,7 @@ class RPSNet(WithAdam, Rehearsal):
             return loss
         late = len(self.specs) - 1 - self.switch_every
         weight = self.strength * late if late > 0 else 1.0
-        # The new classes take part, or nothing would stop their logits from outgrowing the old.
+        # The new classes take part, so that distillation also weighs them against the old.
         target = torch.cat([then, F.one_hot(y, logits.shape[1])[:, then.shape[1] :]], 1)
         log_target, log_now = ((z / self.temperature).log_softmax(1) for z in (target, logits))
         terms = F.kl_div(log_now, log_target, reduction="none", log_target=True)

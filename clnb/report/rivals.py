@@ -57,6 +57,11 @@ def entries(plan: str, benchmark: str, records: Sequence[Record], tuning: bool) 
     ]
 
 
+def latest(found: Sequence[Entry]) -> list[Entry]:
+    """One run for each label: of those that share one, the last in the plan."""
+    return list({entry.label: entry for entry in found}.values())
+
+
 def standings(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> Grid:
     """Each run's scores and costs, the most accurate first. `found` has a run of `finetune`."""
     floor = next(entry.record for entry in found if entry.run.method == "finetune")
@@ -82,6 +87,19 @@ def standings(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> 
     return Grid(title, header, rows, notes, [runs.command for _, runs in ran])
 
 
+def revisions(title: str, found: Sequence[Entry]) -> Grid:
+    """Each run that `latest` leaves out, above the one that takes its place."""
+    rows = []
+    for label, own in _by_label(found).items():
+        for entry, settings in zip(own, _varied(own), strict=True) if len(own) > 1 else ():
+            scores = [NOT_RUN, "", "", ""]
+            if record := entry.record:
+                scores = [f"{record[name]:.1f}" for name in ("acc", "la", "fm")]
+                scores.append(plus_minus(summary(Runs([record]), "task_unknown")))
+            rows.append([label, settings, *scores])
+    return Grid(title, ["Method", "Settings", "ACC", "LA", "FM", "ACC, task unknown"], rows)
+
+
 def plot_storage(found: Sequence[Entry]) -> Figure:
     """ACC against stored bytes. The points are too many for a legend, so each has its name."""
     points = [(r["acc"], r["stored_bytes"], e) for e in found if (r := e.record)]
@@ -104,16 +122,24 @@ def plot_storage(found: Sequence[Entry]) -> Figure:
 
 def search(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> Grid:
     """For each method, the settings that were tried, the best first."""
-    tried = defaultdict(list)
-    for entry in found:
-        tried[entry.label].append(entry)
     rows = []
-    for label, own in tried.items():
-        first = own[0].settings
-        varied = [name for name in first if any(e.settings[name] != first[name] for e in own)]
-        cells = []
-        for entry in sorted(own, key=lambda e: -e.record["acc"] if e.record else 0):
-            score = f"{entry.record['acc']:.1f}" if entry.record else NOT_RUN
-            cells.append(f"{spell({name: entry.settings[name] for name in varied})}: {score}")
+    for label, own in _by_label(found).items():
+        own.sort(key=lambda entry: -entry.record["acc"] if entry.record else 0)
+        scores = [f"{entry.record['acc']:.1f}" if entry.record else NOT_RUN for entry in own]
+        cells = [": ".join(pair) for pair in zip(_varied(own), scores, strict=True)]
         rows.append([label, cells[0], "; ".join(cells[1:])])
     return Grid(title, ["Method", "Best", "Also tried"], rows, notes)
+
+
+def _by_label(found: Sequence[Entry]) -> dict[str, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in found:
+        groups[entry.label].append(entry)
+    return groups
+
+
+def _varied(group: Sequence[Entry]) -> list[str]:
+    """Each run's values of the settings in which the group differs."""
+    first = group[0].settings
+    names = [name for name in first if any(e.settings[name] != first[name] for e in group)]
+    return [spell({name: entry.settings[name] for name in names}) for entry in group]

@@ -8,7 +8,7 @@ from clnb.experiment.plan import read_plan
 from clnb.experiment.records import key_on_any_data, published_folder, read_folder
 from clnb.experiment.setup import Setup
 from clnb.report.papers import closest, paper
-from clnb.report.rivals import entries
+from clnb.report.rivals import entries, latest
 
 STORED = read_folder(published_folder())
 README = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
@@ -52,10 +52,12 @@ def test_each_rival_of_ccll_runs_with_the_winner_of_its_search():
     searched, final = (
         entries("ccll_rivals", "cifar100_10", STORED.records, tuning) for tuning in (True, False)
     )
-    rivals = [entry.run for entry in final if not entry.run.method.startswith("ccll")]
+    rivals = [entry.run for entry in latest(final) if not entry.run.method.startswith("ccll")]
     assert len(rivals) == 15
     for run in rivals:
         tried = [entry.record for entry in searched if entry.run.method == run.method]
+        most = max(len(record["matrix"]) for record in tried)
+        tried = [record for record in tried if len(record["matrix"]) == most]
         best = max(tried, key=lambda record: record["acc"])["settings"]
         assert len(tried) > 1
         assert best | {"tuning": False, "tasks": 10, "epochs": 15} == run.identity["settings"]

@@ -3,7 +3,7 @@
 import pytest
 
 from clnb.experiment.plan import read_plan
-from clnb.report.rivals import NAME_HEIGHT, entries, plot_storage, search, standings
+from clnb.report.rivals import NAME_HEIGHT, entries, latest, plot_storage, revisions, search, standings
 from tests.report.support import record
 
 PLAN = """
@@ -43,6 +43,20 @@ def test_a_search_shows_what_varied_with_the_best_first(plan):
     records = made_up(plan, {1: 99.0, 3: 50.0, 4: 55.0})
     grid = search("Search", entries(plan, "split_digits", records, tuning=True))
     assert grid.rows == [["ewc", "strength=10: 55.0", "strength=1: 50.0; strength=100: not run"]]
+
+
+def test_a_later_run_of_a_method_takes_its_place_even_if_it_scores_lower(plan):
+    found = entries(plan, "split_digits", made_up(plan, {3: 55.0, 5: 50.0}), tuning=True)
+    assert [entry.record["acc"] for entry in latest(found)] == [50]
+    assert [row[:3] for row in revisions("Revised", found).rows] == [
+        ["ewc", "strength=1", "55.0"],
+        ["ewc", "strength=10", "not run"],
+        ["ewc", "strength=100", "50.0"],
+    ]
+
+
+def test_a_method_that_ran_once_has_no_revision(plan):
+    assert not revisions("Revised", entries(plan, "split_digits", [], tuning=False)).rows
 
 
 def test_the_figure_keeps_apart_the_names_of_points_that_coincide(plan):
