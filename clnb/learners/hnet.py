@@ -30,7 +30,8 @@ class HNET(WithAdam, PerTaskLearner):
     each layer. Epochs, batches and the schedule are the benchmark's.
 
     Defaults: on `cifar10_100` they are the authors'. Elsewhere β was chosen on held-out digits,
-    so the other CIFAR benchmarks are untuned.
+    so the other CIFAR benchmarks are untuned. The hypernetwork has about 2 × `chunk` × `embedding`
+    parameters, which by default is ResNet-32's size. Raise `chunk` for a larger network.
     """
 
     name = "hnet"

@@ -33,8 +33,8 @@ class RPSNet(WithAdam, Rehearsal):
     classes too, with the one-hot label for their logits. That code's head also has the classes to
     come, and its skip connections never freeze. The network is narrow unless
     ``backbone=resnet18``, and modules that no path has named are not stored. Exemplars are kept as
-    in `icarl`; give the authors' ``fixed_memory=true memory=2000`` where the task is unknown, or
-    the first tasks lose to the later ones while the memory is small.
+    in `icarl`. The authors have ``fixed_memory=true memory=2000``, which serves the first tasks
+    better when the task is unknown.
 
     Defaults: the CIFAR settings are the authors', on the benchmark's schedule, and untuned here.
     """
