@@ -3,7 +3,15 @@
 import pytest
 
 from clnb.experiment.plan import read_plan
-from clnb.report.rivals import NAME_HEIGHT, entries, latest, plot_storage, revisions, search, standings
+from clnb.report.rivals import (
+    NAME_HEIGHT,
+    entries,
+    latest,
+    plot_storage,
+    revisions,
+    search,
+    standings,
+)
 from tests.report.support import record
 
 PLAN = """
