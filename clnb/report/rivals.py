@@ -42,9 +42,14 @@ class Entry:
         return bool(self.settings["backbone"] == "lenet")
 
     @property
+    def one_head(self) -> bool:
+        """Whether the plan asks for one growing head, of a method that could do without."""
+        return self.run.settings.get("scenario") == "class"
+
+    @property
     def label(self) -> str:
-        """The method, and its network if that is not LeNet."""
-        return self.run.method + " (ResNet)" * (not self.on_lenet)
+        """The method, with its network if that is not LeNet, and its head if that was asked for."""
+        return self.run.method + " (ResNet)" * (not self.on_lenet) + " (one head)" * self.one_head
 
 
 def entries(plan: str, benchmark: str, records: Sequence[Record], tuning: bool) -> list[Entry]:
@@ -108,11 +113,16 @@ def plot_storage(found: Sequence[Entry]) -> Figure:
     for acc, size, entry in sorted(points, key=lambda point: point[0]):
         ours = entry.run.method.startswith("ccll")
         ax.plot(size, acc, "D" if ours else "o", color=COLOURS[ours])
-        # A name moves up, clear of those already written at about the same size.
-        height = max([acc, *(y + NAME_HEIGHT for x, y in names if 0.5 < x / size < 2)])
-        names.append((size, height))
-        line = {"arrowstyle": "-", "color": "0.7", "relpos": (0, 0.5)}
-        ax.annotate(entry.label, (size, acc), (1.25 * size, height), va="center", arrowprops=line)
+        # A name goes to the left if a dot is in its way, and up, clear of the names near it.
+        left = any(1.2 < x / size < 1.6 and abs(y - acc) < NAME_HEIGHT for y, x, _ in points)
+        start, middle = (size / 1.25, size / 1.5) if left else (size * 1.25, size * 1.5)
+        height = max([acc, *(y + NAME_HEIGHT for x, y in names if 0.6 < x / middle < 1.7)])
+        names.append((middle, height))
+        line = {"arrowstyle": "-", "color": "0.7", "relpos": (int(left), 0.5)}
+        side = "right" if left else "left"
+        ax.annotate(
+            entry.label, (size, acc), (start, height), ha=side, va="center", arrowprops=line
+        )
     ax.set(xscale="log", xlabel="stored bytes, images included", ylabel="ACC (%), task known")
     ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=EngFormatter(sep=""))
     ax.minorticks_off()

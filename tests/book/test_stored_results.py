@@ -52,6 +52,7 @@ def test_each_rival_of_ccll_runs_with_the_winner_of_its_search():
     searched, final = (
         entries("ccll_rivals", "cifar100_10", STORED.records, tuning) for tuning in (True, False)
     )
+    final = [entry for entry in final if not entry.one_head]
     rivals = [entry.run for entry in latest(final) if not entry.run.method.startswith("ccll")]
     assert len(rivals) == 15
     for run in rivals:
@@ -61,3 +62,11 @@ def test_each_rival_of_ccll_runs_with_the_winner_of_its_search():
         best = max(tried, key=lambda record: record["acc"])["settings"]
         assert len(tried) > 1
         assert best | {"tuning": False, "tasks": 10, "epochs": 15} == run.identity["settings"]
+
+
+def test_a_rival_with_one_head_keeps_the_settings_of_its_other_run():
+    final = latest(entries("ccll_rivals", "cifar100_10", [], tuning=False))
+    settings = {entry.label: entry.run.identity["settings"] for entry in final}
+    for method in ("finetune", "lwf", "ewc", "si"):
+        one_head = settings[f"{method} (one head)"] | {"precision": "bfloat16"}
+        assert one_head == settings[method] | {"scenario": "class"}

@@ -76,3 +76,10 @@ def test_the_figure_keeps_apart_the_names_of_points_that_coincide(plan):
         "si": 70,
     }
     assert [name.xyann[1] for name in ax.texts] == [60, 60 + NAME_HEIGHT, 70]
+
+
+def test_the_figure_writes_a_name_on_the_left_if_a_point_is_on_its_right(plan):
+    records = made_up(plan, {0: 60.0, 1: 60.5})
+    records[0]["stored_bytes"], records[1]["stored_bytes"] = 1000, 1400
+    (ax,) = plot_storage(entries(plan, "split_digits", records, tuning=False)).axes
+    assert [name.xyann[0] < name.xy[0] for name in ax.texts] == [True, False]
