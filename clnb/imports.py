@@ -27,9 +27,10 @@ def _run_file(source: str) -> ModuleType:
     file = Path(source).expanduser().resolve(strict=True)
     name = f"clnb_user_{file.stem}_{zlib.crc32(bytes(file)):x}"  # two folders may have a mine.py
     spec = importlib.util.spec_from_file_location(name, file)
-    assert spec and spec.loader
+    assert spec
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))  # so that it can import its neighbours
-    spec.loader.exec_module(module)
+    # A cached .pyc is trusted by size and second, so it can hide a quick edit.
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
     return module

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import torch
 from pydantic import Field
@@ -13,7 +13,7 @@ from clnb.data.protocol import Protocol, Scenario
 from clnb.data.samples import Samples, fingerprint
 from clnb.data.task import Label, Task, TaskSpec
 from clnb.errors import InputError
-from clnb.settings import Count, Share, checked, declared
+from clnb.settings import Count, Share, Size, checked, declared
 
 HELD_OUT = 0.2
 
@@ -37,6 +37,10 @@ class Options:
     scenario: Scenario = "task"
     shared_head: bool = False
     tuning: bool = False
+    data_seed: Size | None = None
+    """The seed that draws the classes' order or the images, if it is not the run's own."""
+
+    added_settings: ClassVar[dict[str, Any]] = {"data_seed": None}
 
     @classmethod
     def resolve(cls, protocol: Protocol, **settings: Any) -> "Options":
@@ -73,10 +77,14 @@ class Benchmark:
         seed: int = 0,
         device: str | torch.device = "cpu",
         data_fingerprint: str | None = None,
+        drawn_with: int | None = None,
         **settings: Any,
     ) -> None:
         protocol = replace(protocol, defaults={"tasks": len(parts)} | protocol.defaults)
-        self.options = Options.resolve(protocol, **settings)
+        self.drawn_with = drawn_with
+        self.options = replace(
+            Options.resolve(protocol, **settings), data_seed=self.data_seed(seed)
+        )
         self.protocol = self.options.apply(protocol)
         self.seed, self.device = seed, device
         self._parts, self._fingerprint = parts, data_fingerprint
@@ -112,6 +120,27 @@ class Benchmark:
         digests = (s.digest() for part in self._parts for s in (part.train, part.test))
         return self._fingerprint or fingerprint(*digests)
 
+    @property
+    def rules(self) -> dict[str, Any]:
+        """What can change a run's numbers, and shows in neither the settings nor the pixels."""
+        from clnb.data.named import BENCHMARKS
+
+        protocol, shipped = self.protocol, BENCHMARKS.get(self.name)
+        one_pass = protocol.defaults.get("epochs", 1) == self.options.epochs == 1
+        usual = shipped.protocol if shipped else Protocol("", protocol.shape, one_pass)
+        names = ("online", "mean", "std", "augmentation", "top5")
+        found = {
+            n: getattr(protocol, n) for n in names if getattr(protocol, n) != getattr(usual, n)
+        }
+        labels = [label for part in self._parts for label in part.labels]
+        if not shipped and len(set(labels)) < len(labels):
+            found["shared labels"] = [labels.index(label) for label in labels]
+        return found
+
+    def data_seed(self, seed: int) -> int | None:
+        """The `data_seed` that gives these classes and images to a run with `seed`."""
+        return None if self.drawn_with == seed else self.drawn_with
+
     def configure(
         self, *, seed: int | None = None, device: str | torch.device | None = None, **settings: Any
     ) -> "Benchmark":
@@ -126,6 +155,7 @@ class Benchmark:
             seed=self.seed if seed is None else seed,
             device=device or self.device,
             data_fingerprint=self.fingerprint,
+            drawn_with=self.drawn_with,
             **asdict(self.options) | settings,
         )
 

@@ -97,6 +97,7 @@ RECIPES = [
         "5 pairs of the shipped digits, 3 epochs, LeNet; no download",
         [digits],
         partial(_in_order, per_task=2),
+        seeded=False,
     ),
     Recipe(
         replace(

@@ -26,13 +26,18 @@ def load_benchmark(
 ) -> Benchmark:
     """A named benchmark, with its data downloaded if it is missing.
 
-    The settings are `tasks`, `fraction`, `epochs`, `batch_size`, `scenario`, `shared_head` and
-    `tuning`.
+    The settings are `tasks`, `fraction`, `epochs`, `batch_size`, `scenario`, `shared_head`,
+    `tuning` and `data_seed`.
     """
     recipe = find_benchmark(name)
-    tuning = Options.resolve(recipe.protocol, **settings).tuning
-    parts = recipe.parts(*(load() for load in recipe.sources), seed, tuning)
-    known = recipe.fingerprint()
+    options = Options.resolve(recipe.protocol, **settings)
+    drawn_with = seed if options.data_seed is None else options.data_seed
     return Benchmark(
-        recipe.protocol, parts, seed=seed, device=device, data_fingerprint=known, **settings
+        recipe.protocol,
+        recipe.parts(*(load() for load in recipe.sources), drawn_with, options.tuning),
+        seed=seed,
+        device=device,
+        data_fingerprint=recipe.fingerprint(),
+        drawn_with=drawn_with if recipe.seeded else None,
+        **settings,
     )

@@ -91,6 +91,7 @@ RECIPES = [
         "17 tasks of 5 CIFAR-100 classes, one pass, slim ResNet-18",
         [CIFAR100.load],
         _split_in_fives,
+        seeded=False,
     ),
     Recipe(
         Protocol(
@@ -103,6 +104,7 @@ RECIPES = [
         "17 tasks of 5 miniImageNet classes at 84×84, one pass, slim ResNet-18",
         [MINI_IMAGENET.load],
         _split_in_fives,
+        seeded=False,
     ),
     Recipe(
         Protocol(
@@ -116,5 +118,6 @@ RECIPES = [
         "10 tasks of 5 CORe50 objects at 84×84, one pass, ResNet-18",
         [CORE50.load],
         _by_category,
+        seeded=False,
     ),
 ]

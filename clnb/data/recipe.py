@@ -20,6 +20,8 @@ class Recipe:
     sources: Sequence[Callable[[], ImageSet]]
     parts: Callable[..., list[Part]]
     """Called with each source's images, then `seed` and `tuning`."""
+    seeded: bool = True
+    """Whether the seed decides which classes or images each task has."""
 
     def fingerprint(self) -> str:
         """A short hash of the data. It loads the data, and downloads it if it must."""

@@ -15,12 +15,14 @@ import torch
 from filelock import FileLock, Timeout
 
 from clnb.errors import InputError
+from clnb.experiment.identity import IDENTITY, stated_settings
 from clnb.experiment.records import Matrix
 from clnb.experiment.storage import describe, learner_state, read_state, restore, write_state
 from clnb.learners import Learner
 from clnb.runtime import Runtime
 
 SECONDS_BETWEEN_EPOCH_SAVES = 10.0
+_OTHER_CODE = "the code of your method, or your network or its weights, was different"
 
 
 @dataclass
@@ -37,8 +39,11 @@ class Progress:
 class Checkpoint:
     """The saved state of the run that `identity` describes."""
 
-    def __init__(self, folder: str | Path, identity: dict[str, Any]) -> None:
-        self.folder, self.identity = Path(folder), identity
+    def __init__(
+        self, folder: str | Path, identity: dict[str, Any], method_file: str | None = None
+    ) -> None:
+        self.folder, self.identity = Path(folder).expanduser(), identity
+        self.method_file = method_file
         self.task_file = self.folder / "task.safetensors"
         self.epoch_file = self.folder / "epoch.safetensors"
         self.saved_at = time.monotonic()
@@ -55,6 +60,11 @@ class Checkpoint:
             for leftover in self.folder.glob(".*.partial"):
                 leftover.unlink()
             yield
+
+    def began(self) -> dict[str, Any] | None:
+        """The identity of the run that saved here, if one has."""
+        files = filter(Path.exists, (self.task_file, self.epoch_file))
+        return next((self._open(file)[1].get("run", {}) for file in files), None)
 
     def runtime(self, device: str | None, settings: dict[str, Any]) -> Runtime:
         """The runtime that the run began with, since another would give other bits."""
@@ -120,19 +130,27 @@ class Checkpoint:
         write_state(file, learner_state(learner) | more, about)
         self.saved_at = time.monotonic()
 
-    def _read(self, file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _open(self, file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         try:
-            state, about = read_state(file)
+            return read_state(file)
         except InputError as error:
             raise InputError(f"{error} Delete it to redo the work that it held.") from None
-        saved, wanted = (
-            run | run.get("settings", {}) for run in (about.get("run", {}), self.identity)
-        )
-        for name in (*wanted, *saved):
-            if name != "settings" and saved.get(name) != wanted.get(name):
+
+    def _read(self, file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+        state, about = self._open(file)
+        began = about.get("run", {})
+        saved, wanted = (run | run.get("settings", {}) for run in (began, self.identity))
+        names = [*IDENTITY, *stated_settings(self.identity), *stated_settings(began), "revision"]
+        skipped = {"settings"}
+        if "revision" not in began:  # the first release knew less of a run, and hashed less code
+            skipped |= {"revision", "data_seed"}
+            skipped |= {"code"} if began.get("code") in (None, self.method_file) else set()
+        for name in names:
+            if name not in skipped and saved.get(name) != wanted.get(name):
+                differs = f"it has {name}={saved.get(name)}, not {wanted.get(name)}"
                 raise InputError(
-                    f"The checkpoint {self.folder} belongs to another run: it has "
-                    f"{name}={saved.get(name)}, not {wanted.get(name)}. Use another folder."
+                    f"The checkpoint {self.folder} belongs to another run: "
+                    f"{_OTHER_CODE if name == 'code' else differs}. Use another folder."
                 )
         return state, about
 

@@ -9,12 +9,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from clnb.data.samples import fingerprint
 from clnb.errors import InputError
+from clnb.experiment.identity import IDENTITY as IDENTITY
+from clnb.experiment.identity import completed, run_key
+from clnb.experiment.identity import key_on_any_data as key_on_any_data
 from clnb.files import atomic
 
 FORMAT = 1
-IDENTITY = ("method", "benchmark", "seed", "settings", "fingerprint", "code")
 
 Record = dict[str, Any]
 Matrix = list[list[float | None]]
@@ -42,22 +43,14 @@ class _Required(BaseModel):
     stored_bytes: int
     fingerprint: str
     hardware: dict[str, Any]
+    implied: list[str] = []
+    revision: int = 1
 
     @model_validator(mode="after")
     def _is_square(self) -> "_Required":
         if not self.matrix or any(len(row) != len(self.matrix) for row in self.matrix):
             raise ValueError("the matrix is not square")
         return self
-
-
-def run_key(record: Mapping[str, Any]) -> str:
-    """A hash that two records share only if they are of the same run."""
-    return fingerprint(json.dumps([record.get(name) for name in IDENTITY], sort_keys=True))[:10]
-
-
-def key_on_any_data(record: Mapping[str, Any]) -> str:
-    """`run_key` without the data's fingerprint, which a planned run does not know yet."""
-    return run_key({**record, "fingerprint": ""})
 
 
 def record_path(folder: str | Path, record: Mapping[str, Any]) -> Path:
@@ -88,7 +81,7 @@ def read_record(path: str | Path) -> Record:
         raise InputError(f"Cannot read the record {path}: {field} {fault['msg']}.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the record {path}: {error}.") from None
-    return record
+    return completed(record)
 
 
 @dataclass(frozen=True)

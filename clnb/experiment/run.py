@@ -15,6 +15,7 @@ from clnb.data import Benchmark, Task
 from clnb.experiment import machine
 from clnb.experiment.checkpoint import Checkpoint, Progress
 from clnb.experiment.evaluate import score
+from clnb.experiment.own_code import file_hash
 from clnb.experiment.records import FORMAT, Matrix, Record, write_record
 from clnb.experiment.setup import Setup
 from clnb.experiment.stream import Stream
@@ -93,14 +94,21 @@ def execute(
     started = _clocks()
     runtime = Runtime.choose(device, **setup.runtime_settings)
     identity, commit = setup.identity(), machine.commit()
-    saves = None if checkpoint is None else Checkpoint(checkpoint, identity)
+    saves = (
+        None if checkpoint is None else Checkpoint(checkpoint, identity, file_hash(setup.method))
+    )
     with ExitStack() as stack:
         if saves:
             stack.enter_context(saves.held())
+            if began := saves.began():
+                setup = setup.as_begun(began)
+                identity = saves.identity = setup.identity()
             runtime = saves.runtime(device, setup.runtime_settings)
         stack.enter_context(runtime.active())
         benchmark = setup.load(runtime.device)
         learner = setup.method(benchmark, runtime=runtime, **setup.learner_settings)
+        if setup.revision and setup.revision < learner.revision_for(benchmark.name, setup.settings):
+            learner.revision = setup.revision
         importlib.import_module(
             "torch._dynamo"
         )  # or the first optimiser would, on training's clock

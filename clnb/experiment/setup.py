@@ -1,6 +1,5 @@
 """A run before it starts: its method, benchmark and seed, and every setting resolved."""
 
-import inspect
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -9,8 +8,9 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from clnb.data import Benchmark, Options, Protocol, find_benchmark, load_benchmark
-from clnb.data.samples import fingerprint
-from clnb.errors import unknown
+from clnb.errors import InputError, unknown
+from clnb.experiment.identity import implied
+from clnb.experiment.own_code import own_code
 from clnb.learners import Learner, find_method, method_name
 from clnb.runtime import Runtime
 from clnb.settings import Size, checked, declared
@@ -30,6 +30,10 @@ class Setup:
     options: Options
     learner_settings: dict[str, Any]
     runtime_settings: dict[str, Any]
+    given: frozenset[str] = frozenset()
+    """The settings that the user named."""
+    revision: int | None = None
+    """The method's revision, if the run began under an older one."""
 
     @classmethod
     def resolve(
@@ -63,9 +67,17 @@ class Setup:
             defaults = {n: value for n, value in with_backbone.items() if n in owners[0]}
             defaults["scenario"] = found.scenarios[0]
         options = Options.resolve(protocol, **defaults | stream)
+        options = replace(options, data_seed=_data_seed(benchmark, seed, options.data_seed))
         protocol = options.apply(protocol)
         learner, runtime = found.resolve(protocol, learner), checked(owners[2], runtime)
-        return cls(found, benchmark, seed, protocol, options, learner, runtime)
+        return cls(found, benchmark, seed, protocol, options, learner, runtime, frozenset(settings))
+
+    def as_begun(self, began: Mapping[str, Any]) -> "Setup":
+        """This run as an older release began it. `began` is the identity in its checkpoint."""
+        known = self.given | began.get("settings", {}).keys()
+        earlier = {n: v for n, v in self.method.earlier_settings().items() if n not in known}
+        revision = min(began.get("revision", 1), self._revision())
+        return replace(self, learner_settings=self.learner_settings | earlier, revision=revision)
 
     def load(self, device: str = "cpu") -> Benchmark:
         """The benchmark with its data."""
@@ -101,8 +113,8 @@ class Setup:
 
     def identity(self, data: str | None = None) -> dict[str, Any]:
         """The part of a record that says which run it is. `data` is the data's fingerprint."""
+        given = self.benchmark
         if data is None:
-            given = self.benchmark
             data = (
                 find_benchmark(given).fingerprint() if isinstance(given, str) else given.fingerprint
             )
@@ -111,9 +123,14 @@ class Setup:
             "benchmark": self.protocol.name,
             "seed": self.seed,
             "settings": self.settings,
+            "implied": implied(self.method, self.settings),
+            "revision": self._revision(),
             "fingerprint": data,
-            "code": _own_code(self.method),
+            "code": own_code(self.method, self.learner_settings, getattr(given, "rules", {})),
         }
+
+    def _revision(self) -> int:
+        return self.revision or self.method.revision_for(self.protocol.name, self.settings)
 
     def _defaults(self, learner: dict[str, Any]) -> dict[str, Any]:
         protocol = self.protocol
@@ -133,11 +150,13 @@ def jsonable(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {n: path(v) if callable(v) else to_jsonable_python(v) for n, v in settings.items()}
 
 
-def _own_code(method: type[Learner]) -> str | None:
-    """A hash of the file that holds a user's method, so that editing it makes a different run."""
-    if method.__module__.startswith("clnb.") or method.__module__ == "__main__":
-        return None
-    module = inspect.getmodule(method)
-    return (
-        fingerprint(inspect.getsource(module)) if module and hasattr(module, "__file__") else None
-    )
+def _data_seed(benchmark: str | Benchmark, seed: int, wanted: int | None) -> int | None:
+    """`data_seed` in one spelling: `None` wherever it would change nothing."""
+    if isinstance(benchmark, str):
+        return wanted if find_benchmark(benchmark).seeded and wanted != seed else None
+    if benchmark.drawn_with is not None and wanted not in (None, benchmark.drawn_with):
+        raise InputError(
+            f"This {benchmark.name} was drawn with seed {benchmark.drawn_with}. "
+            f"For data_seed={wanted}, give the benchmark by name."
+        )
+    return benchmark.data_seed(seed)

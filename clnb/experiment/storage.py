@@ -46,11 +46,14 @@ def load(
         raise InputError(f"{path} holds the method {about['method']}: pass its class as method=.")
     if backbone is None and about["settings"]["backbone"] not in BACKBONES:
         raise InputError(f"{path} uses {about['settings']['backbone']}: pass it as backbone=.")
-    learner = find_method(method or about["method"])(
+    found = find_method(method or about["method"])
+    learner = found(
         TypeAdapter(Protocol).validate_python(about["protocol"]),
         seed=about["seed"],
         runtime=Runtime.choose(device, precision=about["runtime"]["precision"]),
-        **about["settings"] | ({} if backbone is None else {"backbone": backbone}),
+        **found.earlier_settings()
+        | about["settings"]
+        | ({} if backbone is None else {"backbone": backbone}),
     )
     restore(learner, state, about["specs"])
     return learner.eval()

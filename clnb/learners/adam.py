@@ -21,5 +21,5 @@ class WithAdam(Learner):
 
 def as_adam(sgd: torch.optim.Optimizer, lr: float, momentum: float) -> torch.optim.Adam:
     """Adam on the parameters of `sgd`, each with the weight decay that it has there."""
-    groups = [{key: g[key] for key in ("params", "weight_decay")} for g in sgd.param_groups]
+    groups = [{key: g[key] for key in ("params", "lr", "weight_decay")} for g in sgd.param_groups]
     return torch.optim.Adam(groups, lr, (momentum, 0.999), fused=True)

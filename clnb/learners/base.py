@@ -116,16 +116,18 @@ class Learner(Configured, nn.Module):
 
     def make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         """SGD on those `parameters` that are not frozen."""
+        groups = [group for group in self.parameter_groups(parameters) if group["params"]]
+        return torch.optim.SGD(groups, self.lr, self.momentum, foreach=True)
+
+    def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
+        """The optimiser's groups: the weights that decay, then the heads."""
         trained = [p for p in parameters if p.requires_grad]
         # All tasks' heads share a tensor, so weight decay would wear the earlier ones away.
         heads = {p for m in self.modules() if isinstance(m, Heads) for p in m.parameters()}
-        groups: list[dict[str, Any]] = [
+        return [
             {"params": [p for p in trained if p not in heads], "weight_decay": self.weight_decay},
             {"params": [p for p in trained if p in heads]},
         ]
-        return torch.optim.SGD(
-            [g for g in groups if g["params"]], self.lr, self.momentum, foreach=True
-        )
 
     def step(self, loss: Tensor) -> Tensor:
         """One step of `self.optimizer` down `loss`. No other weight gets a gradient."""

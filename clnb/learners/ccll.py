@@ -1,5 +1,6 @@
 """Calibrating CNNs for Lifelong Learning (Singh, Verma, Mazumder, Carin and Rai, NeurIPS 2020)."""
 
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 import torch
@@ -19,9 +20,9 @@ from clnb.learners.task_inference import (
     by_relative_distance,
 )
 from clnb.models import Calibrated, calibrate, evaluating
-from clnb.models.calibration import Norm
+from clnb.models.calibration import Calibration, Init, Norm, gate_after_norms
 from clnb.models.heads import MASKED
-from clnb.settings import Count, Share, Size
+from clnb.settings import Count, Rate, Share, Size
 
 # In one pass the features change as they are counted. A sample's weight halves over this share
 # of its task.
@@ -46,6 +47,12 @@ class CCLL(Learner):
 
     name = "ccll"
     scenarios = ("task",)
+    added_settings = {
+        "module_init": "random",
+        "gate_rate": 1.0,
+        "gate_decay": True,
+        "gate_place": "conv",
+    }
 
     alpha: Count = 1
     """Channels in a group of the spatial module."""
@@ -55,6 +62,14 @@ class CCLL(Learner):
     """Whether there is a spatial module (equations 1 and 2)."""
     channel: bool = True
     """Whether there is a channel-wise module (equations 3 and 4)."""
+    module_init: Init = "neutral"
+    """Whether a new module treats all samples alike, or has PyTorch's `random` first weights."""
+    gate_rate: Rate = 1
+    """The channel-wise modules learn at this multiple of `lr`."""
+    gate_decay: bool = True
+    """Whether `weight_decay` applies to the channel-wise modules."""
+    gate_place: Literal["conv", "norm"] = "conv"
+    """Whether a gate follows the convolution, as in the paper, or the network's batch norm."""
     norm: Norm = "per_task"
     """What a task keeps of the network's batch norms: all, the `statistics`, or nothing."""
     start: Literal["previous", "scratch"] = "previous"
@@ -70,6 +85,11 @@ class CCLL(Learner):
     density_rank: Size | None = 16
     """Directions kept of each task's features, to infer the task. `None` keeps no density."""
 
+    @classmethod
+    def unused_settings(cls, settings: Mapping[str, Any]) -> set[str]:
+        gates = set() if settings["channel"] else {"gate_rate", "gate_decay", "gate_place"}
+        return gates if settings["channel"] or settings["spatial"] else gates | {"module_init"}
+
     def build(self) -> None:
         if self.pretrain:
             check_shape(self.pretrain, self.protocol)
@@ -80,7 +100,7 @@ class CCLL(Learner):
 
     def make_network(self) -> Calibrated:
         """The backbone with the first task's modules."""
-        return calibrate(
+        network = calibrate(
             self.make_backbone(),
             self.alpha,
             self.beta,
@@ -89,7 +109,20 @@ class CCLL(Learner):
             norm=self.norm,
             dense=True,
             train_base=self.train_base,
+            init=self.module_init,
         )
+        return gate_after_norms(network) if self.channel and self.gate_place == "norm" else network
+
+    def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
+        groups = super().parameter_groups(parameters)
+        if self.gate_rate == 1 and self.gate_decay:
+            return groups
+        modules = [m for m in self.modules() if isinstance(m, Calibration) and m.gate]
+        gates = {p for m in modules for n, p in m.named_parameters() if n.startswith("gate")}
+        decayed = groups[0]["params"]
+        groups[0]["params"] = [p for p in decayed if p not in gates]
+        own = {"lr": self.lr * self.gate_rate, "weight_decay": self.weight_decay * self.gate_decay}
+        return [*groups, own | {"params": [p for p in decayed if p in gates]}]
 
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)

@@ -1,5 +1,6 @@
 """A learner's settings: which it has, and where each default comes from."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -30,6 +31,33 @@ class Configured:
     """The scenarios that the method supports, its default first."""
     backbones: ClassVar[tuple[str, ...]] = ()
     """The only backbones that it supports, if it rebuilds the network."""
+    added_settings: ClassVar[dict[str, Any]] = {}
+    """Settings that came after a release, each with the value that behaves as the release did."""
+    revision = 1
+    """Raise it when a correction changes the method's numbers, so that older runs count as stale.
+
+    A run that resumes from an older checkpoint keeps that revision, in `self.revision`.
+    """
+
+    @classmethod
+    def earlier_settings(cls) -> dict[str, Any]:
+        """What each setting meant in a run that was stored without it."""
+        found: dict[str, Any] = {}
+        for base in reversed(cls.__mro__):
+            # A class that declares a setting for itself had it from the start.
+            found = {n: v for n, v in found.items() if n not in inspect.get_annotations(base)}
+            found |= vars(base).get("added_settings", {})
+        return found
+
+    @classmethod
+    def unused_settings(cls, settings: Mapping[str, Any]) -> set[str]:
+        """Those of the `added_settings` that have no effect beside these other `settings`."""
+        return set()
+
+    @classmethod
+    def revision_for(cls, benchmark: str, settings: Mapping[str, Any]) -> int:
+        """The last revision that changed the numbers of such a run."""
+        return 1 if "revision" in declared(cls) else cls.revision
 
     @classmethod
     def resolve(

@@ -4,8 +4,9 @@ Equation numbers are the paper's. Where its text and its released code differ, t
 code's, which made the paper's figures, and the text's version is a setting.
 """
 
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -93,7 +94,11 @@ class CTN(Learner):
         )
 
     def forward(self, x: Tensor, tasks: Tensor | None) -> Tensor:
-        return self.transform(self.net.backbone.start(x), tasks)
+        return self.transform(self.shared(x, tasks), tasks)
+
+    def shared(self, x: Tensor, tasks: Tensor | None) -> Tensor:
+        """The features below the controller."""
+        return self.net.backbone.start(x)
 
     def transform(self, shared: Tensor, tasks: Tensor | None) -> Tensor:
         """Equations 1 and 2: from the shared features to each task's logits."""
@@ -157,10 +162,14 @@ class CTN(Learner):
 
     def outer_loss(self, held: Batch) -> Tensor:
         """Cross-entropy, with no gradient for what lies below the controller."""
-        with untracked_statistics(self.net), self.runtime.autocast():
+        with self.side_pass(), self.runtime.autocast():
             with torch.no_grad():
                 shared = self.net.backbone.start(held.x)
             return F.cross_entropy(self.transform(shared, held.tasks), held.y)
+
+    def side_pass(self) -> AbstractContextManager[Any]:
+        """A pass that does not train the base leaves batch norm's running statistics alone."""
+        return untracked_statistics(self)
 
     @torch.no_grad()
     def end_task(self, task: Task) -> None:
@@ -168,6 +177,6 @@ class CTN(Learner):
         episodic = self.memories.episodic
         if len(rows := episodic.rows(task.index)):
             stored = episodic.read(rows)
-            with (untracked_statistics if self.soft_labels == "training" else evaluating)(self):
+            with self.side_pass() if self.soft_labels == "training" else evaluating(self):
                 logits = self(stored.x, stored.tasks)
             episodic.annotate(rows, soft=(logits / self.temperature).softmax(1))

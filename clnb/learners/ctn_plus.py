@@ -1,10 +1,12 @@
 """CTN, trained with more care under the same protocol."""
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from clnb.data import Batch
 from clnb.learners.ctn import CTN
 from clnb.learners.plus import Plus
+from clnb.models.block_control import BlockControl
 
 
 class CTNPlus(Plus, CTN):
@@ -25,6 +27,28 @@ class CTNPlus(Plus, CTN):
     """
 
     name = "ctn_plus"
+    added_settings = {"every_block": False}
+
+    every_block: bool = False
+    """Whether the controller also scales and shifts the output of each block of a ResNet."""
+
+    def build(self) -> None:
+        super().build()
+        if self.every_block:
+            self.controller.blocks = BlockControl(self.net.backbone, self.embedding)
+
+    def shared(self, x: Tensor, tasks: Tensor | None) -> Tensor:
+        if not self.every_block:
+            return super().shared(x, tasks)
+        assert tasks is not None, "the controller needs each sample's task"
+        context = F.normalize(F.embedding(tasks, self.controller.embeddings))
+        return self.controller.get_submodule("blocks")(self.net.backbone, x, context)
+
+    def outer_loss(self, held: Batch) -> Tensor:
+        if not self.every_block:
+            return super().outer_loss(held)
+        with self.side_pass():
+            return F.cross_entropy(self(held.x, held.tasks), held.y)
 
     def inner_step(self, new: Batch, old: Batch | None) -> Tensor:
         return super().inner_step(new, self.augmented(old))

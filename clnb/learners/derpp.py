@@ -29,6 +29,7 @@ class DERPP(Learner):
     """
 
     name = "derpp"
+    revision = 2  # the reservoir stays fair as it grows
     defaults = {
         "epochs": {"updates": 1, "replay_batch": 32, "strength": 0.3, "label_strength": 0.5},
         "split_digits": {"strength": 0.03},  # LeNet diverges at 0.3 with two logits a task
@@ -49,6 +50,7 @@ class DERPP(Learner):
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)
         self.episodic.grow()
+        self.episodic.fair = self.revision > 1
 
     def observe(self, batch: Batch) -> Tensor:
         terms = [(self.strength, logit_error), (self.label_strength, label_error)]

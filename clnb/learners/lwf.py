@@ -1,5 +1,6 @@
 """Learning without Forgetting (Li and Hoiem, TPAMI 2017)."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -19,7 +20,7 @@ class LwF(Finetune):
 
     A frozen copy of the network, made before each task, labels the new images with every old
     head. The loss adds λ KL(copy ‖ current) at temperature τ for each of them. No sample is
-    stored. A shared head is distilled over the classes that it had before the task.
+    stored. A shared head has a term for each old task too, over that task's own classes.
 
     Citation: Li and Hoiem, Learning without Forgetting, TPAMI 2017.
 
@@ -31,6 +32,7 @@ class LwF(Finetune):
     """
 
     name = "lwf"
+    revision = 2  # a shared head has a term for each old task
     defaults = {
         "permuted_mnist": {"lr": 0.03, "strength": 40, "temperature": 8},
         "split_cifar100": {"strength": 3},
@@ -39,6 +41,12 @@ class LwF(Finetune):
     strength: Strength = 1
     """λ."""
     temperature: Rate = 2
+
+    @classmethod
+    def revision_for(cls, benchmark: str, settings: Mapping[str, Any]) -> int:
+        shared = settings.get("shared_head") or settings.get("scenario") == "class"
+        gains_classes = shared and not benchmark.startswith("permuted_")
+        return 1 if cls.revision == 2 and not gains_classes else cls.revision
 
     def grow(self, spec: TaskSpec) -> None:
         if spec.index:
@@ -54,12 +62,19 @@ class LwF(Finetune):
             return loss + self.strength * self.distillation(batch.x, features)
 
     def distillation(self, x: Tensor, features: Tensor) -> Tensor:
-        """The sum over the old heads of KL(teacher ‖ current), given the `features` of `x`."""
+        """The sum over the old tasks of KL(teacher ‖ current), given the `features` of `x`."""
         teacher: Any = self.teacher.module
         then = every_head(teacher.heads, teacher.backbone(x))
         _, heads, classes = then.shape
         now = every_head(self.net.heads, features)[:, :heads, :classes]
-        return heads * divergence(then.flatten(0, 1), now.flatten(0, 1), self.temperature)
+        then, now = then.flatten(0, 1), now.flatten(0, 1)
+        if not self.protocol.shared_head or self.revision == 1:
+            return heads * divergence(then, now, self.temperature)
+        # One softmax over all old classes would put nearly all its mass on the latest task.
+        tasks = map(list, dict.fromkeys(tuple(sorted(s.outputs)) for s in self.specs[:-1]))
+        return torch.stack(
+            [divergence(then[:, t], now[:, t], self.temperature) for t in tasks]
+        ).sum()
 
 
 def every_head(heads: Heads, features: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from clnb.data import Batch
+from clnb.data import Batch, TaskSpec
 from clnb.learners.er import ER
 from clnb.learners.reptile import reptile
 from clnb.memories import Reservoir
@@ -28,6 +28,7 @@ class MER(ER):
     """
 
     name = "mer"
+    revision = 2  # the reservoir stays fair as it grows
     defaults = {
         # With one update there would be no meta-learning, only a lower rate.
         "epochs": {"updates": 2, "replay_batch": 32, "meta_lr": 0.5},
@@ -43,6 +44,10 @@ class MER(ER):
     def build(self) -> None:
         super().build()
         self.episodic = Reservoir(self.memory, self.rng, self.protocol.augmentation)  # type: ignore[assignment]
+
+    def grow(self, spec: TaskSpec) -> None:
+        super().grow(spec)
+        self.episodic.fair = self.revision > 1  # type: ignore[assignment]
 
     def observe(self, batch: Batch) -> Tensor:
         with reptile(self.net, self.meta_lr):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import torch
@@ -16,6 +17,7 @@ from clnb.models.norm import BatchNorm, adopt_batch_norms
 from clnb.settings import Count, checked
 
 Norm = Literal["per_task", "statistics", "frozen"]
+Init = Literal["neutral", "random"]
 
 
 def _groups(channels: int, size: int) -> int:
@@ -24,7 +26,11 @@ def _groups(channels: int, size: int) -> int:
 
 
 class Calibration(nn.Module):
-    """CM of equation 5: spatial calibration in groups of `alpha`, then channel-wise in `beta`."""
+    """CM of equation 5: spatial calibration in groups of `alpha`, then channel-wise in `beta`.
+
+    A `neutral` module starts by halving every map, which the batch norm after it undoes. A
+    `random` one has PyTorch's first weights, and scales each sample by a factor of its own.
+    """
 
     skip: Tensor
 
@@ -35,6 +41,7 @@ class Calibration(nn.Module):
         beta: int = 1,
         spatial: bool = True,
         channel: bool = True,
+        init: Init = "neutral",
     ) -> None:
         super().__init__()
         conv = partial(nn.Conv2d, channels, channels, bias=False)
@@ -44,6 +51,11 @@ class Calibration(nn.Module):
         if self.spatial:
             skip = nn.init.dirac_(torch.empty_like(self.spatial.weight), self.spatial.groups)
             self.register_buffer("skip", skip, persistent=False)
+        if self.spatial and init == "neutral":
+            nn.init.zeros_(self.spatial.weight)
+        if self.gate and init == "neutral":
+            nn.init.dirac_(self.gate.weight, self.gate.groups)
+            nn.init.zeros_(self.gate_norm.get_parameter("weight"))
 
     def calibrate_space(self, maps: Tensor) -> Tensor:
         """Equations 1 and 2: GCONV(M) + M, with the sum folded into the kernel."""
@@ -237,6 +249,7 @@ def calibrate(
     dense: bool = False,
     head: str | None = None,
     train_base: bool = True,
+    init: Init = "neutral",
 ) -> Calibrated:
     """A copy of `network` with CCLL's modules after every `Conv2d`, ready for its first task.
 
@@ -253,13 +266,36 @@ def calibrate(
         dense: also scale each unit of the `Linear` layers.
         head: the name of the final `Linear` layer, such as `"fc"`, to give each task its own.
         train_base: `False` freezes the network for the first task too, as when it is pretrained.
+        init: whether a new module treats all samples alike (`neutral`), or has `random` weights.
     """
-    kinds = {"alpha": Count, "beta": Count, "norm": Norm}
-    checked(kinds, {"alpha": alpha, "beta": beta, "norm": norm})
+    kinds = {"alpha": Count, "beta": Count, "norm": Norm, "init": Init}
+    checked(kinds, {"alpha": alpha, "beta": beta, "norm": norm, "init": init})
 
     def make(conv: nn.Conv2d) -> Calibration:
-        return Calibration(conv.out_channels, alpha, beta, spatial, channel)
+        return Calibration(conv.out_channels, alpha, beta, spatial, channel, init)
 
     return Calibrated(
         deepcopy(network), make, norm=norm, dense=dense, head=head, train_base=train_base
     )
+
+
+def gate_after_norms(model: Calibrated) -> Calibrated:
+    """Move each gate behind the batch norm that follows its convolution. Call it on a new model."""
+    for block in [part for part in model.network.modules() if isinstance(part, nn.Sequential)]:
+        for conv, after in pairwise(block):
+            norm = after[0] if isinstance(after, PerTask) else after
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, _NormBase):
+                conv._forward_hooks.clear()
+                conv.register_forward_hook(_apply_spatial)
+                after.register_forward_hook(partial(_apply_gate, conv))
+    return model
+
+
+def _apply_spatial(conv: Any, inputs: object, maps: Tensor) -> Tensor:
+    return conv.calibration[conv.calibration.active].calibrate_space(maps)
+
+
+def _apply_gate(conv: Any, norm: nn.Module, inputs: object, maps: Tensor) -> Tensor:
+    """The factor of 2 makes a neutral gate the identity, since no norm follows to undo its half."""
+    weights = conv.calibration[conv.calibration.active].channel_weights(maps)
+    return maps * (2 * weights)[:, :, None, None]

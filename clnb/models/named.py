@@ -51,9 +51,20 @@ def make_backbone(
     return made
 
 
-def _own(make: Callable[..., nn.Module], shape: tuple[int, int, int]) -> Backbone:
+def own_module(make: Callable[..., nn.Module]) -> nn.Module:
+    """A copy of the user's module, or of what their function makes, so that theirs never trains."""
     try:
-        module = deepcopy(make) if isinstance(make, nn.Module) else make()
+        module = deepcopy(make if isinstance(make, nn.Module) else make())
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(f"Cannot make the backbone: {type(error).__name__}: {error}") from error
+    if not isinstance(module, nn.Module):
+        raise InputError(f"A backbone is a torch.nn.Module, and this is a {type(module).__name__}.")
+    return module
+
+
+def _own(make: Callable[..., nn.Module], shape: tuple[int, int, int]) -> Backbone:
+    module = own_module(make)
+    try:
         with torch.no_grad():
             features = module.cpu().eval()(torch.zeros(2, *shape))
     except Exception as error:  # the user's code may raise anything

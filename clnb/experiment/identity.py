@@ -1,0 +1,77 @@
+"""A run's identity: all that can change its numbers, and nothing else.
+
+A stored run keeps its key when a setting is added, because a setting at its earlier behaviour is
+`implied`, and left out of the key. It loses its standing when the method's `revision` rises.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from clnb.data import Options
+from clnb.data.samples import fingerprint
+from clnb.learners import Learner, methods
+from clnb.settings import declared
+
+IDENTITY = ("method", "benchmark", "seed", "settings", "fingerprint", "code")
+
+
+def earlier_settings(method: type[Learner] | None) -> dict[str, Any]:
+    """What each setting of the benchmark or of `method` means in a run that lacks it."""
+    return Options.added_settings | (method.earlier_settings() if method else {})
+
+
+def implied(method: type[Learner] | None, settings: Mapping[str, Any]) -> list[str]:
+    """The settings that leave a run as it was before they existed."""
+    unused = method.unused_settings(settings) if method else ()
+    earlier = earlier_settings(method)
+    return [name for name, value in earlier.items() if name in unused or settings[name] == value]
+
+
+def stated_settings(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A record's settings, less those that are implied."""
+    left_out = record.get("implied", ())
+    return {name: v for name, v in record.get("settings", {}).items() if name not in left_out}
+
+
+def run_key(record: Mapping[str, Any]) -> str:
+    """A hash that two records share only if they are of the same run."""
+    stated = {**record, "settings": stated_settings(record)}
+    parts = [stated.get(name) for name in IDENTITY]
+    parts += [record["revision"]] if record.get("revision", 1) != 1 else []
+    return fingerprint(json.dumps(parts, sort_keys=True))[:10]
+
+
+def key_on_any_data(record: Mapping[str, Any]) -> str:
+    """`run_key` without the data's fingerprint, which a planned run does not know yet."""
+    return run_key({**record, "fingerprint": ""})
+
+
+def library_method(record: Mapping[str, Any]) -> type[Learner] | None:
+    """The method that made a record, unless it was a user's own."""
+    method = methods().get(record["method"])
+    lacking = declared(method).keys() - record["settings"].keys() if method else ()
+    return method if method and all(n in method.earlier_settings() for n in lacking) else None
+
+
+def superseded(record: Mapping[str, Any]) -> bool:
+    """Whether the record's method has been corrected since, in a way that moves such a run."""
+    method = methods().get(record["method"])
+    latest = method.revision_for(record["benchmark"], record["settings"]) if method else 1
+    return record.get("revision", 1) < latest
+
+
+def completed(record: dict[str, Any]) -> dict[str, Any]:
+    """A stored record with each setting that came after it, at the value that it ran with."""
+    method = library_method(record)
+    lacking = {n: v for n, v in earlier_settings(method).items() if n not in record["settings"]}
+    if not lacking:
+        return record
+    settings = record["settings"] | lacking
+    unused = method.unused_settings(settings) if method else ()
+    moved = {n: v for n, v in lacking.items() if getattr(method, n, v) != v and n not in unused}
+    return record | {
+        "settings": settings | {name: getattr(method, name) for name in unused if name in lacking},
+        "implied": [*record.get("implied", ()), *lacking],
+        "changed": record["changed"] | moved,
+    }
