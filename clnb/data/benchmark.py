@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field
@@ -39,8 +39,10 @@ class Options:
     tuning: bool = False
     data_seed: Size | None = None
     """The seed that draws the classes' order or the images, if it is not the run's own."""
+    scoring: Literal["all", "ends"] = "all"
+    """`ends` scores a task only when it is learned and after the last: enough for ACC and LA."""
 
-    added_settings: ClassVar[dict[str, Any]] = {"data_seed": None}
+    added_settings: ClassVar[dict[str, Any]] = {"data_seed": None, "scoring": "all"}
 
     @classmethod
     def resolve(cls, protocol: Protocol, **settings: Any) -> "Options":

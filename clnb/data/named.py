@@ -27,7 +27,7 @@ def load_benchmark(
     """A named benchmark, with its data downloaded if it is missing.
 
     The settings are `tasks`, `fraction`, `epochs`, `batch_size`, `scenario`, `shared_head`,
-    `tuning` and `data_seed`.
+    `tuning`, `data_seed` and `scoring`.
     """
     recipe = find_benchmark(name)
     options = Options.resolve(recipe.protocol, **settings)

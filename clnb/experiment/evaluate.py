@@ -25,9 +25,12 @@ def evaluate(learner: nn.Module, benchmark: Benchmark) -> list[float]:
 
 
 def score(
-    learner: nn.Module, benchmark: Benchmark, without_task: bool = False
+    learner: nn.Module, benchmark: Benchmark, without_task: bool = False, first: int = 0
 ) -> dict[str, list[float]]:
-    """A row for `accuracy`, for `top5` where the benchmark has it, and for each task-free rule."""
+    """A row for `accuracy`, for `top5` where the benchmark has it, and for each task-free rule.
+
+    The row begins at task `first`.
+    """
     specs = (
         benchmark.specs[: len(learner.specs)] if isinstance(learner, Learner) else benchmark.specs
     )
@@ -41,7 +44,7 @@ def score(
     rows: dict[str, list[float]] = defaultdict(list, accuracy=[])
     runtime = learner.runtime if isinstance(learner, Learner) else Runtime()
     with evaluating(learner), runtime.uncompiled():
-        for spec in specs:
+        for spec in specs[first:]:
             test = benchmark.test(spec.index).to(device)
             own_label = torch.tensor([numbers[label] for label in spec.labels], device=device)
             right: dict[str, list[Tensor]] = defaultdict(list)

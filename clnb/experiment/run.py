@@ -148,16 +148,21 @@ class _Loop:
                 learner.finish()
             self._lap(training=True)
             if last or not learner.joint:
-                # Inferring the task can cost a pass for each task, so it waits for the last row.
-                without_task = last or benchmark.protocol.scenario == "class"
-                for name, row in score(learner, benchmark, without_task).items():
-                    empty: Matrix = [[None] * tasks for _ in range(tasks)]
-                    self.done.rows.setdefault(name, empty)[index][: index + 1] = row
+                self._score(index, last)
             self.done.tasks += 1
             self._lap()
             if self.saves:
                 self.saves.save_task(learner, self.done)
         return self.done
+
+    def _score(self, index: int, last: bool) -> None:
+        benchmark, whole = self.benchmark, self.benchmark.options.scoring == "all"
+        first = 0 if whole or last else index
+        # Inferring the task can cost a pass for each task, so it waits for the last row.
+        without_task = (last and whole) or benchmark.protocol.scenario == "class"
+        for name, row in score(self.learner, benchmark, without_task, first).items():
+            empty: Matrix = [[None] * len(benchmark) for _ in range(len(benchmark))]
+            self.done.rows.setdefault(name, empty)[index][first : index + 1] = row
 
     def _learn(self, task: Task) -> None:
         learner = self.learner

@@ -75,7 +75,7 @@ class Calibration(nn.Module):
             return maps * self.channel_weights(maps)[:, :, None, None]  # equation 4
         rows, (count, channels, _, width) = as_rows(maps), maps.shape  # the same, faster
         weights = self._gate(rows.sum(1).view(count, width, channels).sum(1), maps)
-        return as_maps(rows * weights.repeat(1, width)[:, None], channels)
+        return as_maps(rows * weights.to(rows.dtype).repeat(1, width)[:, None], channels)
 
     def _gate(self, sums: Tensor, maps: Tensor) -> Tensor:
         assert self.gate is not None

@@ -13,13 +13,12 @@ from torch import Tensor
 
 
 def is_narrow(maps: Tensor, channels: int) -> bool:
-    """Whether `maps` are large, channels-last float32 on the CPU, with at most `channels`."""
+    """Whether `maps` are large, channels-last and on the CPU, with at most `channels`."""
     return (
         maps.ndim == 4
         and maps.shape[1] <= channels
         and maps.shape[3] >= 8
         and maps.is_cpu
-        and maps.dtype == torch.float32
         and not torch.compiler.is_compiling()
         and maps.is_contiguous(memory_format=torch.channels_last)
     )

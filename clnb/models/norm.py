@@ -28,7 +28,7 @@ class BatchNorm(_BatchNorm):
         return self._normalise(input)
 
     def _is_faster_by_rows(self, x: Tensor) -> bool:
-        usual = self.affine and self.momentum is not None
+        usual = self.affine and self.momentum is not None and x.dtype == torch.float32
         return usual and is_narrow(x, 32) and x.numel() > 50_000 and torch.get_num_threads() > 1
 
     def _normalise_by_rows(self, x: Tensor) -> Tensor:

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from clnb.data.named import BENCHMARKS
+from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
 from clnb.learners import methods
 from clnb.report.loading import Records, as_records
 
 # Runs that differ in one of these saw different data or answered a different question.
-CONDITIONS = ("scenario", "tasks", "fraction", "tuning")
+CONDITIONS = ("scenario", "tasks", "fraction", "tuning", "data_seed")
+SUPERSEDED = "(superseded)"
 
 
 def assignment(name: str, value: Any) -> str:
@@ -124,6 +126,8 @@ def _title(record: Record, varying: str | None) -> str:
         "fraction": f"{100 * fraction:g}% of the training data" * (fraction != 1),
         "scenario": "trained without task labels" * (settings.get("scenario") == "class"),
         "tuning": "scored on tuning data" * bool(settings.get("tuning")),
+        "data_seed": f"the data of seed {settings.get('data_seed')}"
+        * (settings.get("data_seed") is not None),
     }
     return ", ".join(text for name, text in parts.items() if text and name != varying)
 
@@ -131,7 +135,8 @@ def _title(record: Record, varying: str | None) -> str:
 def _rows(records: list[Record]) -> list[Runs]:
     groups: dict[str, list[dict[int, Record]]] = defaultdict(list)
     for record in records:
-        key = [record["method"], record["settings"], record["scale"], record.get("code")]
+        key = [record["method"], stated_settings(record), record["scale"], record.get("code")]
+        key.append(record.get("revision", 1))
         repeats, seed = groups[json.dumps(key, sort_keys=True)], record["seed"]
         # A seed counts once in a mean. If it came out differently, it goes to a further row.
         for by_seed in repeats:
@@ -143,6 +148,7 @@ def _rows(records: list[Record]) -> list[Runs]:
     alike: dict[str, list[Runs]] = defaultdict(list)
     for row in rows:
         row.changed = dict(row.first["changed"])
+        row.remark = SUPERSEDED * superseded(row.first)
         alike[row.label].append(row)
     for twins in alike.values():
         _tell_apart(twins)
@@ -158,4 +164,4 @@ def _tell_apart(rows: list[Runs]) -> None:
         row.changed |= {name: own[name] for name in sorted(moved & own.keys())}
         seen[row.label] += 1
         if seen[row.label] > 1:
-            row.remark = f"(version {seen[row.label]})"
+            row.remark = f"{row.remark} (version {seen[row.label]})".strip()

@@ -11,12 +11,13 @@ from clnb.files import atomic
 from clnb.report.extras import needs_extra
 from clnb.report.grid import Grid
 from clnb.report.loading import Records
-from clnb.report.runs import CONDITIONS, Runs, Section, sections
+from clnb.report.runs import CONDITIONS, SUPERSEDED, Runs, Section, sections
 from clnb.report.scores import COSTS, plus_minus, summary
 
 EMPTY = "No records."
 UNTIMED = "not timed"
 WHY_UNTIMED = "A run is not timed if it had to share its core with other work."
+WHY_SUPERSEDED = "A superseded run is from before a correction of its method. Run it again."
 REVISITS = "† goes back to its training data, which this one-pass benchmark denies the others."
 
 
@@ -145,6 +146,8 @@ def _grid(section: Section, costs: bool) -> Grid:
     notes = [note, *[WHY_UNTIMED] * (UNTIMED in columns.get("Seconds", []))]
     if any(row.first.get("revisits") for row in rows):
         notes.append(REVISITS)
+    if any(SUPERSEDED in row.remark for row in rows):
+        notes.append(WHY_SUPERSEDED)
     cells = list(zip(*columns.values(), strict=True))
     commands = [row.command for row in rows]
     # A wrapped processor's name would make every row tall.

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from clnb.experiment.identity import superseded
 from clnb.experiment.records import Record
 from clnb.experiment.setup import Setup
 from clnb.report.grid import Grid
@@ -24,7 +25,7 @@ def runs_of(
     """The records of a method with these settings and otherwise its defaults, by seed."""
     wanted = Setup.resolve(method, benchmark, settings=settings).settings
     found = select(records, benchmark=benchmark, method=method, settings=wanted)
-    return sorted(found, key=lambda record: record["seed"])
+    return sorted((r for r in found if not superseded(r)), key=lambda record: record["seed"])
 
 
 def variants(

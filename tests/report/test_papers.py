@@ -27,6 +27,7 @@ def planned(plan):
         if run.seed < 3:
             setup = Setup.resolve(run.method, run.benchmark, run.seed, run.settings)
             fields = {"settings": setup.settings, "changed": setup.changed, "scale": setup.scale}
+            fields |= {"revision": setup.identity("")["revision"]}
             fields |= {"also": {"top5": [[90.0]]}, "hardware": {"gpu": "Some GPU"}}
             found.append(record(run.method, run.seed, 80.0, run.benchmark, fields))
     return found
@@ -183,8 +184,44 @@ def test_a_figure_is_reached_within_two_points():
 def test_a_reduced_run_that_falls_short_is_quoted_and_refutes_nothing():
     claim = Claim("Table 1", "", "ctn_table1", [reaches(CTN)])
     verdict = decide(claim, runs("ctn", 50.0, fraction=0.1))
-    assert verdict.outcome == "not run" and verdict.hint.startswith("did not hold")
-    assert "50.00" in verdict.evidence
+    assert verdict.label == "not run" and "50.00" in verdict.evidence
+
+
+@pytest.mark.parametrize(
+    ("theirs", "smaller"),
+    [
+        ([40.0], "held"),
+        ([49.0], "too close to call"),
+        ([51.0], "too close to call"),
+        ([60.0], "did not hold"),
+        ([49.0, 50.1, 50.9], "held"),
+        ([40.0, 58.0, 45.0], "too close to call"),
+    ],
+)
+def test_a_smaller_scale_gives_one_of_three_verdicts(theirs, smaller):
+    records = runs("ctn", 50.0, 51.0, 52.0, **TENTH) + runs("er", *theirs, **TENTH)
+    verdict = decide(Claim("", "", "", [leads(CTN, ER)]), records)
+    assert (verdict.outcome, verdict.smaller, verdict.scale) == ("not run", smaller, "fraction=0.1")
+
+
+def test_a_smaller_verdict_never_mixes_sizes():
+    records = runs("ctn", 50.0, **TENTH) + runs("er", 40.0, **TENTH) + runs("gem", 40.0, **TENTH)
+    records += runs("ctn", 55.0, fraction=0.25) + runs("er", 65.0, fraction=0.25)
+    verdict = decide(Claim("", "", "", [leads(CTN, ER), leads(CTN, GEM)]), records)
+    assert (verdict.smaller, verdict.scale) == ("held", "fraction=0.1")
+
+
+def test_a_verdict_uses_the_runs_that_the_table_shows():
+    shown = [record("er", seed, 70.0, MNIST, epochs=5, lr=0.1) for seed in (1, 2)]
+    records = shown + runs("er", 60.0, epochs=5, lr=0.2) + runs("ctn", 65.0, epochs=5)
+    assert closest(ER, records).runs.records == shown
+    assert leads(CTN, ER)(records) is None  # not the other ER, though it shares CTN's seed
+
+
+def test_a_superseded_run_stands_for_nothing():
+    old, new = (record("mer", fields={"revision": n}, benchmark=MNIST) for n in (1, 2))
+    assert closest(Cell("mer", MNIST), [old]) is None
+    assert closest(Cell("mer", MNIST), [old, new]).runs.records == [new]
 
 
 def test_a_control_is_compared_at_each_size_that_was_run():

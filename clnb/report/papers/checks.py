@@ -1,15 +1,21 @@
 """The kinds of check that decide a claim."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from clnb.experiment.grid import spell
 from clnb.experiment.records import Record
 from clnb.report.loading import select
 from clnb.report.papers.beside import NAMES, TOLERANCE
-from clnb.report.papers.matching import closest, closest_pair, closest_timed
+from clnb.report.papers.matching import Match, closest, closest_timed, pairs
 from clnb.report.papers.published import Cell
 from clnb.report.runs import Runs, assignment
 from clnb.report.scores import difference, plus_minus, summary
+
+ONE_SEED = 3.0
+"""Points within which one seed cannot call a comparison. Two or more have an interval."""
+ONE_TIMING = 0.1
+"""The same for a time, as a share of it."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,14 @@ class Finding:
     """Whether it was seen at the paper's scale and settings."""
     noisy: bool = False
     """Whether the seeds leave the other answer open."""
+    size: str = ""
+    """How the runs were smaller than the paper's."""
+    close: bool = False
+    """Whether the result is within the noise of the other answer."""
+    absolute: bool = False
+    """Whether it is about a score itself, which a smaller run cannot judge."""
+    smaller: tuple["Finding", ...] = ()
+    """What the same check saw at each further size."""
 
 
 Check = Callable[[Sequence[Record]], Finding | None]
@@ -41,12 +55,11 @@ def reaches(cell: Cell, score: str = "acc") -> Check:
         match = closest(cell, records)
         if not (match and (ours := summary(match.runs, score))):
             return None
-        slack = ours[0] - cell.paper[score][0] + TOLERANCE
         if "tasks" in match.differences:  # fewer tasks are another problem
             return None
-        return Finding(
-            slack, f"{cell.benchmark}: ours is {plus_minus(ours)} ({match})", match.exact
-        )
+        slack = ours[0] - cell.paper[score][0] + TOLERANCE
+        evidence = f"{cell.benchmark}: ours is {plus_minus(ours)} ({match})"
+        return Finding(slack, evidence, match.exact, absolute=True)
 
     return check
 
@@ -54,26 +67,33 @@ def reaches(cell: Cell, score: str = "acc") -> Check:
 def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check:
     """On paired seeds, `first` scores more than `by` above `second`."""
 
+    def compare(a: Match, b: Match) -> Finding | None:
+        if not (lead := difference(a.runs, b.runs, score)):
+            return None
+        exact, size, one_seed = a.exact and b.exact, spell(dict(sorted(a.size.items()))), ONE_SEED
+        if score == "train_seconds":
+            on_gpu = bool(a.runs.first["hardware"].get("gpu"))  # as the paper's were
+            exact, size = exact and on_gpu, f"{size} {'device=cpu' * (not on_gpu)}".strip()
+            one_seed = ONE_TIMING * a.runs.first[score]
+        shared = {n: v for n, v in first.settings.items() if second.settings.get(n) == v}
+        where = f"{first.benchmark} {spell(shared | a.differences | b.differences)}".strip()
+        names = f"{_name(first, second)} minus {_name(second, first)}"
+        slack = lead.mean - by
+        return Finding(
+            slack or -1e-9,  # a tie is not a lead
+            f"{where}: {NAMES[score]} of {names} is {lead}",
+            exact,
+            noisy=lead.margin is None or abs(slack) <= lead.margin,
+            size=size,
+            close=abs(slack) <= (one_seed if lead.margin is None else lead.margin),
+        )
+
     def check(records: Sequence[Record]) -> Finding | None:
         if score == "train_seconds":
             alike = closest_timed([first, second], records)
             records = [record for match in alike if match for record in match.runs.records]
-        pair = closest_pair(first, second, records)
-        if not (pair and (lead := difference(pair[0].runs, pair[1].runs, score))):
-            return None
-        exact = pair[0].exact and pair[1].exact
-        if score == "train_seconds":  # the paper timed a GPU
-            exact = exact and bool(pair[0].runs.first["hardware"].get("gpu"))
-        shared = {n: v for n, v in first.settings.items() if second.settings.get(n) == v}
-        changes = shared | pair[0].differences | pair[1].differences
-        where = " ".join([first.benchmark, *(assignment(*item) for item in changes.items())])
-        names = f"{_name(first, second)} minus {_name(second, first)}"
-        slack = lead.mean - by
-        noisy = lead.margin is None or abs(slack) <= lead.margin
-        # A tie is not a lead.
-        return Finding(
-            slack or -1e-9, f"{where}: {NAMES[score]} of {names} is {lead}", exact, noisy
-        )
+        found = [finding for pair in pairs(first, second, records) if (finding := compare(*pair))]
+        return replace(found[0], smaller=tuple(found[1:])) if found else None
 
     return check
 
@@ -100,6 +120,7 @@ def never_forgets(method: str) -> Check:
             for record in own
             for after, row in enumerate(record["matrix"])
             for task in range(after)
+            if row[task] is not None
         )
         where = ", ".join(sorted({record["benchmark"] for record in own}))
         evidence = f"{where}: an old task moved by {moved:g} at most (records: {len(own)})"
@@ -116,7 +137,7 @@ def steady(cell: Cell) -> Check:
         if match is None or (spread := _spread(match.runs)) is None:
             return None
         evidence = f"{cell.benchmark}: the deviation is {spread:.2f} ({match})"
-        return Finding(TOLERANCE - spread, evidence, match.exact)
+        return Finding(TOLERANCE - spread, evidence, match.exact, size=spell(match.size))
 
     return check
 

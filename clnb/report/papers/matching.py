@@ -1,12 +1,18 @@
-"""Which of our runs stand for a run in a paper. The choice never looks at a score."""
+"""Which of our runs stand for a run in a paper.
+
+There is one rule, `standing`: at each size, one group of runs stands for a cell, in every table and
+every verdict. The choice never looks at a score.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 
 from clnb.data.named import BENCHMARKS
+from clnb.experiment.grid import spell
+from clnb.experiment.identity import superseded
 from clnb.experiment.records import Record
 from clnb.report.loading import select
 from clnb.report.papers.published import Cell
@@ -19,9 +25,11 @@ from clnb.settings import declared
 SIZE = ("tasks", "fraction", "epochs", "backbone", "stem")
 # A change in one of these makes another row of a paper's table, or another problem.
 VARIANTS = (
-    *("memory", "semantic_share", "bilevel", "scenario", "shared_head", "tuning"),
-    *("alpha", "beta", "spatial", "channel", "start", "train_base", "pretrain"),
+    *("memory", "semantic_share", "bilevel", "scenario", "shared_head", "tuning", "data_seed"),
+    *("alpha", "beta", "spatial", "channel", "start", "train_base", "pretrain", "gate_place"),
 )
+# These change how a run is computed or scored, and not what it learns.
+INCIDENTAL = (*declared(Runtime), "scoring")
 
 
 @dataclass(frozen=True)
@@ -52,28 +60,36 @@ def matches(cell: Cell, records: Sequence[Record]) -> list[Match]:
     """Every group of runs that can stand for `cell`, the most faithful first."""
     backbone = BENCHMARKS[cell.benchmark].protocol.defaults["backbone"]
     wanted, found = {"backbone": backbone} | cell.settings, []
-    for section in sections(select(records, benchmark=cell.benchmark, method=cell.method)):
+    own_records = select(records, benchmark=cell.benchmark, method=cell.method)
+    for section in sections([record for record in own_records if not superseded(record)]):
         for runs in section.rows:
             own = {"backbone": backbone} | runs.first["settings"]
             differences = {
                 name: own.get(name)
                 for name in runs.changed | wanted
-                if name not in declared(Runtime)
-                and (name not in wanted or own.get(name) != wanted[name])
+                if name not in INCIDENTAL and (name not in wanted or own.get(name) != wanted[name])
             }
             if not any(_is_another_run(wanted, *item) for item in differences.items()):
                 found.append(Match(runs, differences))
     return sorted(found, key=_distance)
 
 
+def standing(cell: Cell, records: Sequence[Record]) -> list[Match]:
+    """The runs that stand for `cell` at each size that has been run, the most faithful first."""
+    by_size: dict[str, Match] = {}
+    for match in matches(cell, records):
+        by_size.setdefault(spell(dict(sorted(match.size.items()))), match)
+    return list(by_size.values())
+
+
 def closest(cell: Cell, records: Sequence[Record]) -> Match | None:
     """The runs that are most like `cell`, or `None` if it has not been run."""
-    return next(iter(matches(cell, records)), None)
+    return next(iter(standing(cell, records)), None)
 
 
 def closest_alike(cells: Sequence[Cell], records: Sequence[Record]) -> list[Match | None]:
     """Runs for each cell, all of one size: the most faithful size that fills the most cells."""
-    options = [matches(cell, records) for cell in cells]
+    options = [standing(cell, records) for cell in cells]
     choices = [
         [next((match for match in found if match.size == leader.size), None) for found in options]
         for leader in sorted(chain(*options), key=_distance)
@@ -93,24 +109,20 @@ def closest_timed(cells: Sequence[Cell], records: Sequence[Record]) -> list[Matc
     size = next((match.size for match in found if match), None)
     untimed = [record for record in records if not timed(record)]
     return [
-        match or next((m for m in matches(cell, untimed) if size in (None, m.size)), None)
+        match or next((m for m in standing(cell, untimed) if size in (None, m.size)), None)
         for cell, match in zip(cells, found, strict=True)
     ]
 
 
 def pairs(first: Cell, second: Cell, records: Sequence[Record]) -> list[tuple[Match, Match]]:
     """Runs for two cells with the same data and a seed in common: one pair for each size."""
-    others = matches(second, records)
-    found: list[tuple[Match, Match]] = []
-    for a in matches(first, records):
-        if any(a.size == seen.size for seen, _ in found):
-            continue
-        for b in others:
-            same_data = a.runs.first["fingerprint"] == b.runs.first["fingerprint"]
-            if same_data and a.size == b.size and set(a.runs.seeds) & set(b.runs.seeds):
-                found.append((a, b))
-                break
-    return found
+    return [
+        (a, b)
+        for a, b in product(standing(first, records), standing(second, records))
+        if a.size == b.size
+        and a.runs.first["fingerprint"] == b.runs.first["fingerprint"]
+        and set(a.runs.seeds) & set(b.runs.seeds)
+    ]
 
 
 def closest_pair(
@@ -138,4 +150,5 @@ def _distance(match: Match) -> tuple[float, ...]:
     work = len(match.runs.first["matrix"]) * settings.get("fraction", 1) * settings.get("epochs", 1)
     retuned = len(match.differences) - len(match.size)
     needless = 0 if "epochs" in match.size else retuned  # a shorter schedule needs its own rate
-    return needless, -work, len(match.size), -len(match.runs.seeds), retuned
+    old_start = match.differences.get("module_init") == "random"
+    return old_start, needless, -work, len(match.size), -len(match.runs.seeds), retuned

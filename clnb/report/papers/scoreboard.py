@@ -1,6 +1,6 @@
-"""Each claim of a paper: held, did not hold, or not run."""
+"""Each claim of a paper, with a verdict at its own scale or at one smaller one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +11,8 @@ from clnb.report.papers.beside import NOT_RUN
 from clnb.report.papers.checks import Finding
 from clnb.report.papers.claims import Claim, ccll_claims, ctn_claims
 
-HELD, FAILED = "held", "did not hold"
+HELD, FAILED, CLOSE = "held", "did not hold", "too close to call"
+SMALLER = "{}, at a smaller scale"
 CLAIMS = {"ctn": ctn_claims, "ccll": ccll_claims}
 
 
@@ -27,6 +28,14 @@ class Verdict:
     evidence: str = ""
     """The check that came out worst for the claim."""
     noisy: bool = False
+    smaller: str = ""
+    """`held`, `did not hold` or `too close to call` at `scale`, if the outcome is `not run`."""
+    scale: str = ""
+
+    @property
+    def label(self) -> str:
+        """The verdict as the scoreboard prints it."""
+        return SMALLER.format(self.smaller) if self.smaller else self.outcome
 
 
 def decide(claim: Claim, records: Sequence[Record]) -> Verdict:
@@ -39,13 +48,27 @@ def decide(claim: Claim, records: Sequence[Record]) -> Verdict:
         worst = _worst(exact)
         outcome = FAILED if worst.slack < 0 else HELD
         return Verdict(claim, outcome, "", worst.evidence, _noisy(exact))
-    worst = _worst(found)
-    hint = FAILED if worst.slack < 0 else HELD
-    if len(found) < checks:
-        hint += f" ({len(found)} of {checks} comparisons run)"
-    if len(exact) < len(found):
-        hint += ", in reduced or changed runs"
-    return Verdict(claim, NOT_RUN, hint, worst.evidence, _noisy(found))
+    reduced = _at_one_size([f for f in found if not (f.exact or f.absolute)])
+    if not (used := exact + reduced):
+        return Verdict(claim, NOT_RUN, "", _worst(found).evidence)
+    refuting = [finding for finding in used if finding.slack < 0 and not finding.close]
+    close = [finding for finding in used if finding.close]
+    hint = FAILED if _worst(used).slack < 0 else HELD
+    hint += f" ({len(used)} of {checks} comparisons run)" * (len(used) < checks)
+    hint += ", in reduced or changed runs" * bool(reduced)
+    scale = [reduced[0].size or "other settings"] if reduced else []
+    scale += [f"{len(used)} of {checks} comparisons"] * (len(used) < checks)
+    smaller = FAILED if refuting else CLOSE if close else HELD
+    evidence = _worst(refuting or close or used).evidence
+    return Verdict(claim, NOT_RUN, hint, evidence, _noisy(used), smaller, "; ".join(scale))
+
+
+def _at_one_size(findings: list[Finding]) -> list[Finding]:
+    """The findings at the size that answers the most checks, the most faithful if several do."""
+    by_size = defaultdict(list)
+    for finding in [*findings, *(other for first in findings for other in first.smaller)]:
+        by_size[finding.size].append(finding)
+    return max(by_size.values(), key=len, default=[])
 
 
 def _worst(findings: list[Finding]) -> Finding:
@@ -65,15 +88,11 @@ def verdicts(name: str, records: Sequence[Record]) -> list[Verdict]:
 
 
 def tally(records: Sequence[Record]) -> Grid:
-    """How many claims of each paper have each outcome."""
-    rows = []
-    for name in CLAIMS:
-        found = verdicts(name, records)
-        count = Counter(verdict.outcome for verdict in found)
-        numbers = [count[HELD], count[FAILED], count[NOT_RUN], sum(bool(v.hint) for v in found)]
-        rows.append([name.upper(), *map(str, numbers)])
-    header = ["Paper", "Held", "Did not hold", "Not run", "Of those, tried in part"]
-    return Grid("Claims, at the papers' own scale", header, rows)
+    """How many claims of each paper have each verdict."""
+    counts = [Counter(verdict.label for verdict in verdicts(name, records)) for name in CLAIMS]
+    labels = [HELD, FAILED, *(SMALLER.format(word) for word in (HELD, FAILED, CLOSE)), NOT_RUN]
+    rows = [[label, *(str(count[label]) for count in counts)] for label in labels]
+    return Grid("The papers' claims", ["Verdict", *(name.upper() for name in CLAIMS)], rows)
 
 
 def scoreboard(name: str, records: Sequence[Record]) -> Grid:
@@ -81,13 +100,13 @@ def scoreboard(name: str, records: Sequence[Record]) -> Grid:
     rows = []
     for verdict in verdicts(name, records):
         claim, said = verdict.claim, []
-        if verdict.hint:
-            said.append(f"So far it {verdict.hint}.")
+        if verdict.smaller:
+            said.append(f"Scale: {verdict.scale}.")
         if verdict.evidence:
             said.append(f"{'Worst case, ' * (len(claim.checks) > 1)}{verdict.evidence}.")
-        if verdict.noisy:
+        if verdict.noisy and verdict.smaller != CLOSE:
             said.append("More seeds could change this.")
         if verdict.outcome == NOT_RUN:
-            said.append(f"Run: clnb reproduce {claim.plan}")
-        rows.append([f"{claim.text} ({claim.where})", verdict.outcome, " ".join(said)])
+            said.append(f"To settle it: clnb reproduce {claim.plan}")
+        rows.append([f"{claim.text} ({claim.where})", verdict.label, " ".join(said)])
     return Grid(f"The {name.upper()} paper", ["Claim", "Verdict", "Evidence"], rows)
