@@ -4,6 +4,7 @@ from functools import cache
 
 import torch
 import torch.nn.functional as F
+from torch import nn
 
 import clnb
 from clnb.data.mnist import digits
@@ -26,6 +27,11 @@ def small_digits(per_class=12, side=8):
 def tiny(tasks=PAIRS, per_class=12, side=8, **defaults):
     """A benchmark of 24 images a task, at 8×8."""
     return clnb.Benchmark.from_dataset(*small_digits(per_class, side), tasks, **defaults)
+
+
+def small_cnn():
+    """A backbone of a few hundred weights."""
+    return nn.Sequential(nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 8, 3))
 
 
 def trained(method, bench, tasks=None, **settings):

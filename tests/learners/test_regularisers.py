@@ -49,3 +49,13 @@ def test_lwfs_term_is_zero_until_the_network_leaves_its_teacher(scenario):
     learner.train().observe(batches[0])
     assert min(term_and_slope()) > 1e-5
     assert not changed(teacher, learner.teacher)
+
+
+def test_lwf_with_one_head_holds_each_old_task_and_not_their_balance():
+    learner, batches = begun("lwf", tiny(UNEVEN).configure(scenario="class"), 2)
+    x, bias = batches[0].x, learner.net.heads.bias.detach()[0]
+    bias[2:5] += 20  # the latest task's classes now hold all of the mass
+    learner.teacher.module.heads.bias[0, 2:5] += 10
+    assert learner.distillation(x, learner.net.backbone(x)).item() == pytest.approx(0, abs=1e-5)
+    bias[0] += 4
+    assert learner.distillation(x, learner.net.backbone(x)) > 0.1

@@ -52,3 +52,12 @@ def test_bad_input_names_its_cause():
         clnb.calibrate(nn.Sequential(nn.Linear(2, 2)))
     with pytest.raises(clnb.InputError, match="no task 3"):
         clnb.calibrate(cnn)(torch.ones(2, 1, 2, 2), task=3)
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(1, 1), (4, 2)])
+def test_a_new_module_treats_all_samples_alike_and_can_learn(alpha, beta):
+    module, maps = Calibration(8, alpha, beta), torch.randn(6, 8, 5, 5) + torch.randn(6, 8, 1, 1)
+    torch.testing.assert_close(module(maps), maps / 2)
+    module(maps).square().sum().backward()
+    assert module.spatial.weight.grad.all() and module.gate_norm.weight.grad.all()
+    assert Calibration(8, init="random").channel_weights(maps).std() > 0.1
