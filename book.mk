@@ -22,7 +22,7 @@ book: $(INSTALLED) vendor
 
 ## notebooks: execute every notebook in place through papermill, then build the book
 notebooks: $(INSTALLED)
-	$(BIN)/python -m clnb.experiment.execute $(sort $(wildcard notebooks/*.ipynb))
+	$(BIN)/python -m clnb.book.execute $(sort $(wildcard notebooks/*.ipynb))
 	$(MAKE) book
 
 ## browser-test: open every page of the book in Chromium; needs npm and chromium

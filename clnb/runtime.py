@@ -36,7 +36,10 @@ class Runtime:
         return runtime
 
     def place(self, module: nn.Module) -> None:
-        """Move a module to the device, and its convolutions to the memory format."""
+        """Move a module to the device, lay out its convolutions, and attach the fast paths."""
+        from clnb import fast  # it builds on the learners, which build on this file
+
+        fast.attach(module, self)
         module.to(self.device)
         if self.channels_last:
             for layer in module.modules():

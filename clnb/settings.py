@@ -33,12 +33,18 @@ Share = Annotated[_Float, Field(ge=0, le=1)]
 
 def declared(owner: type) -> dict[str, Any]:
     """The type of each setting of a class, its bases' settings included."""
+    # A class may have a method under a name that has become a setting since it was written.
+    added = (name for base in owner.__mro__ for name in vars(base).get("added_settings", ()))
+    taken = {name for name in added if callable(getattr(owner, name))}
     return {
         name: kind
         for base in reversed(owner.__mro__)
         if not base.__module__.startswith("torch.")
         for name, kind in inspect.get_annotations(base, eval_str=True).items()
-        if name in vars(base) and name[0] != "_" and ClassVar not in (kind, get_origin(kind))
+        if name in vars(base)
+        and name not in taken
+        and name[0] != "_"
+        and ClassVar not in (kind, get_origin(kind))
     }
 
 

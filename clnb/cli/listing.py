@@ -5,7 +5,7 @@ import inspect
 from typing import Any
 
 import clnb
-from clnb.experiment.plan import shipped_plans
+from clnb.plans.plan import shipped_plans
 
 
 def add_commands(commands: Any) -> None:

@@ -1,12 +1,15 @@
 """Images, tasks and benchmarks."""
 
+from typing import Any
+
+from clnb import moved
 from clnb.data.augment import Augmentation
 from clnb.data.batch import Batch, as_images, to_float
 from clnb.data.benchmark import Benchmark, Options
-from clnb.data.named import BENCHMARKS, find_benchmark, load_benchmark
+from clnb.data.catalogue import BENCHMARKS, find_benchmark, load_benchmark
 from clnb.data.protocol import Protocol
 from clnb.data.samples import Samples
-from clnb.data.task import Label, Task, TaskSpec
+from clnb.data.task import Label, Part, Task, TaskSpec
 
 __all__ = [
     "BENCHMARKS",
@@ -15,6 +18,7 @@ __all__ = [
     "Benchmark",
     "Label",
     "Options",
+    "Part",
     "Protocol",
     "Samples",
     "Task",
@@ -24,3 +28,7 @@ __all__ = [
     "load_benchmark",
     "to_float",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    return moved.attribute(__name__, name)

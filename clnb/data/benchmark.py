@@ -3,27 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
 
 from clnb import seeds
+from clnb.data import custom
 from clnb.data.protocol import Protocol, Scenario
 from clnb.data.samples import Samples, fingerprint
-from clnb.data.task import Label, Task, TaskSpec
+from clnb.data.task import Label, Part, Task, TaskSpec
 from clnb.errors import InputError
 from clnb.settings import Count, Share, Size, checked, declared
 
 HELD_OUT = 0.2
-
-
-class Part(NamedTuple):
-    """One task's classes and data. Samples are labelled by their place in `labels`."""
-
-    labels: list[Label]
-    train: Samples
-    test: Samples
 
 
 @dataclass(frozen=True)
@@ -107,9 +100,8 @@ class Benchmark:
         The default is one pass, a head a task and a backbone that suits the image size;
         `epochs`, `batch_size`, `shared_head`, `backbone` or `lr` change it.
         """
-        from clnb.data.custom import from_dataset
-
-        return from_dataset(train, test, tasks, name, defaults)
+        protocol, parts = custom.from_dataset(train, test, tasks, name, defaults)
+        return Benchmark(protocol, parts)
 
     @property
     def name(self) -> str:
@@ -123,21 +115,9 @@ class Benchmark:
         return self._fingerprint or fingerprint(*digests)
 
     @property
-    def rules(self) -> dict[str, Any]:
-        """What can change a run's numbers, and shows in neither the settings nor the pixels."""
-        from clnb.data.named import BENCHMARKS
-
-        protocol, shipped = self.protocol, BENCHMARKS.get(self.name)
-        one_pass = protocol.defaults.get("epochs", 1) == self.options.epochs == 1
-        usual = shipped.protocol if shipped else Protocol("", protocol.shape, one_pass)
-        names = ("online", "mean", "std", "augmentation", "top5")
-        found = {
-            n: getattr(protocol, n) for n in names if getattr(protocol, n) != getattr(usual, n)
-        }
-        labels = [label for part in self._parts for label in part.labels]
-        if not shipped and len(set(labels)) < len(labels):
-            found["shared labels"] = [labels.index(label) for label in labels]
-        return found
+    def labels(self) -> list[list[Label]]:
+        """The classes of each task that the data has, whether or not `tasks` stops short of it."""
+        return [part.labels for part in self._parts]
 
     def data_seed(self, seed: int) -> int | None:
         """The `data_seed` that gives these classes and images to a run with `seed`."""

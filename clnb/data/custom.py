@@ -8,10 +8,9 @@ import torch
 from torch.utils.data import IterableDataset
 
 from clnb.data.batch import as_image
-from clnb.data.benchmark import Benchmark, Part
 from clnb.data.protocol import Protocol
 from clnb.data.samples import Samples
-from clnb.data.task import Label
+from clnb.data.task import Label, Part
 from clnb.errors import InputError, unknown
 
 DEFAULTS = [
@@ -32,7 +31,7 @@ def from_dataset(
     tasks: int | Sequence[Sequence[Label]],
     name: str,
     defaults: dict[str, Any],
-) -> Benchmark:
+) -> tuple[Protocol, list[Part]]:
     """See `Benchmark.from_dataset`."""
     for setting in defaults.keys() - DEFAULTS:
         raise unknown("argument of from_dataset", setting, DEFAULTS)
@@ -62,7 +61,7 @@ def from_dataset(
         defaults=suited | defaults,
         like="permuted_mnist" if flat else "split_cifar100",
     )
-    return Benchmark(protocol, parts, **{k: defaults[k] for k in DEFAULTS[:3] if k in defaults})
+    return protocol, parts
 
 
 def _read(dataset: Any, kind: str) -> tuple[torch.Tensor, list[Label]]:

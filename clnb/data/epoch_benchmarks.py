@@ -5,7 +5,6 @@ from functools import partial
 
 from clnb import seeds
 from clnb.data.augment import Augmentation
-from clnb.data.benchmark import Part
 from clnb.data.cifar import CIFAR10, CIFAR100
 from clnb.data.mnist import digits
 from clnb.data.protocol import Protocol
@@ -13,6 +12,7 @@ from clnb.data.recipe import Recipe, split
 from clnb.data.source import ImageSet
 from clnb.data.streamed import StreamedSource
 from clnb.data.svhn import SVHN
+from clnb.data.task import Part
 
 # The paper gives the rates and schedules; the rest is from the same authors' EFT code.
 SGD = {"batch_size": 128, "lr": 0.01, "momentum": 0.9, "weight_decay": 5e-3}

@@ -5,7 +5,6 @@ from functools import partial
 import torch
 
 from clnb import seeds
-from clnb.data.benchmark import Part
 from clnb.data.cifar import CIFAR100
 from clnb.data.core50 import CORE50
 from clnb.data.mini_imagenet import MINI_IMAGENET
@@ -14,6 +13,7 @@ from clnb.data.protocol import Protocol
 from clnb.data.recipe import Recipe, split
 from clnb.data.samples import Samples
 from clnb.data.source import ImageSet
+from clnb.data.task import Part
 
 TUNING_TASKS = 3
 IMAGES_A_TASK = 1000

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clnb.data.benchmark import Part
 from clnb.data.protocol import Protocol
 from clnb.data.samples import fingerprint
 from clnb.data.source import ImageSet
+from clnb.data.task import Part
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +14,14 @@ from clnb.data.batch import Batch, to_float
 from clnb.data.samples import Samples
 
 Label = int | str
+
+
+class Part(NamedTuple):
+    """One task's classes and data. Samples are labelled by their place in `labels`."""
+
+    labels: list[Label]
+    train: Samples
+    test: Samples
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """A folder from which a killed run goes on, bit for bit.
 
 `task.safetensors` holds the run at the last task's end. `epoch.safetensors` holds it at a later
-epoch's end, with the optimisers. Random streams restart at each epoch, so none is stored.
+epoch's end, with the optimisers. A method with several phases has such a file for each: it goes
+through the task again, and each phase starts where its file left off.
 """
 
 import time
@@ -13,12 +14,14 @@ from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
+from torch import nn
 
 from clnb.errors import InputError
 from clnb.experiment.identity import IDENTITY, stated_settings
 from clnb.experiment.records import Matrix
 from clnb.experiment.storage import describe, learner_state, read_state, restore, write_state
 from clnb.learners import Learner
+from clnb.learners.parts.state import unregistered
 from clnb.runtime import Runtime
 
 SECONDS_BETWEEN_EPOCH_SAVES = 10.0
@@ -45,7 +48,6 @@ class Checkpoint:
         self.folder, self.identity = Path(folder).expanduser(), identity
         self.method_file = method_file
         self.task_file = self.folder / "task.safetensors"
-        self.epoch_file = self.folder / "epoch.safetensors"
         self.saved_at = time.monotonic()
 
     @contextmanager
@@ -63,12 +65,11 @@ class Checkpoint:
 
     def began(self) -> dict[str, Any] | None:
         """The identity of the run that saved here, if one has."""
-        files = filter(Path.exists, (self.task_file, self.epoch_file))
-        return next((self._open(file)[1].get("run", {}) for file in files), None)
+        return next((self._open(file)[1].get("run", {}) for file in self._any_file()), None)
 
     def runtime(self, device: str | None, settings: dict[str, Any]) -> Runtime:
         """The runtime that the run began with, since another would give other bits."""
-        for file in filter(Path.exists, (self.task_file, self.epoch_file)):
+        for file in self._any_file():
             saved = self._read(file)[1]["runtime"]
             began_on = saved.pop("device").partition(":")[0]
             if device not in (None, "auto") and str(device).partition(":")[0] != began_on:
@@ -81,19 +82,37 @@ class Checkpoint:
     def save_task(self, learner: Learner, progress: Progress) -> None:
         """Save at a task's end."""
         self._write(self.task_file, learner, progress, {})
-        self.epoch_file.unlink(missing_ok=True)
+        for file in self.folder.glob("epoch*.safetensors"):
+            file.unlink()
 
-    def save_epoch(self, learner: Learner, progress: Progress, epochs_done: int) -> None:
-        """Save at an epoch's end, unless the last save was moments ago."""
-        if time.monotonic() - self.saved_at < SECONDS_BETWEEN_EPOCH_SAVES:
+    def save_epoch(
+        self,
+        learner: Learner,
+        progress: Progress,
+        epochs_done: int,
+        phase: int = 0,
+        trains: nn.Module | None = None,
+    ) -> None:
+        """Save at an epoch's end, unless the last save was moments ago.
+
+        `phase` counts the task's earlier calls of `fit`, and `trains` is what this one trains.
+        """
+        soon = time.monotonic() - self.saved_at < SECONDS_BETWEEN_EPOCH_SAVES
+        if soon or any(unregistered(learner)):  # what it holds only during a task may be anything
             return
-        moments = {
+        more: dict[str, Any] = {
             f"optimizer/{name}/{index}/{key}": value
             for name, optimizer in _optimizers(learner).items()
             for index, state in optimizer.state_dict()["state"].items()
             for key, value in state.items()
         }
-        self._write(self.epoch_file, learner, progress, moments, epochs_done=epochs_done)
+        if trains is not None and trains is not learner:
+            more |= trains.state_dict(prefix="outside/")
+        more |= {
+            "random/torch": torch.get_rng_state(),
+            "random/numpy": learner.rng.bit_generator.state,
+        }
+        self._write(self._epoch_file(phase), learner, progress, more, epochs_done=epochs_done)
 
     def resume_tasks(self, learner: Learner) -> Progress:
         """Bring a new learner to the end of the last finished task."""
@@ -103,25 +122,39 @@ class Checkpoint:
         restore(learner, state, about["specs"])
         return Progress(**about["progress"])
 
-    def resume_epochs(self, learner: Learner, progress: Progress) -> int:
-        """Bring a learner that has begun a task to its last saved epoch, and count the epochs."""
-        if not self.epoch_file.exists():
+    def resume_epochs(
+        self, learner: Learner, progress: Progress, phase: int = 0, trains: nn.Module | None = None
+    ) -> int:
+        """Bring a learner that has begun a phase to its last saved epoch, and count the epochs."""
+        if not self._epoch_file(phase).exists():
             return 0
-        state, about = self._read(self.epoch_file)
+        state, about = self._read(self._epoch_file(phase))
         if about["progress"]["tasks"] != progress.tasks:
             return 0  # the run was killed between saving a task and removing this file
-        moments = {key: state.pop(key) for key in list(state) if key.startswith("optimizer/")}
+        moments, outside, random = (_take(state, p) for p in ("optimizer/", "outside/", "random/"))
         restore(learner, state, about["specs"])
+        if outside and trains is not None:
+            trains.load_state_dict(outside)
         for name, optimizer in _optimizers(learner).items():
             saved = optimizer.state_dict()
-            for key, value in moments.items():
-                _, owner, index, leaf = key.split("/")
-                if owner == name:
-                    saved["state"].setdefault(int(index), {})[leaf] = value
+            for key, value in _take(moments, f"{name}/").items():
+                index, leaf = key.split("/")
+                saved["state"].setdefault(int(index), {})[leaf] = value
             optimizer.load_state_dict(saved)
             _match_layouts(optimizer)
+        if random:  # the method may draw before its next phase begins
+            torch.set_rng_state(random["torch"])
+            learner.rng.bit_generator.state = random["numpy"]
         vars(progress).update(about["progress"])
         return about["epochs_done"]
+
+    def _epoch_file(self, phase: int) -> Path:
+        return self.folder / f"epoch{phase or ''}.safetensors"
+
+    def _any_file(self) -> list[Path]:
+        return sorted(
+            [*self.folder.glob(self.task_file.name), *self.folder.glob("epoch*.safetensors")]
+        )[-1:]
 
     def _write(
         self, file: Path, learner: Learner, progress: Progress, more: dict[str, Any], **about: Any
@@ -166,4 +199,11 @@ def _match_layouts(optimizer: torch.optim.Optimizer) -> None:
 def _optimizers(learner: Learner) -> dict[str, torch.optim.Optimizer]:
     return {
         n: value for n, value in vars(learner).items() if isinstance(value, torch.optim.Optimizer)
+    }
+
+
+def _take(state: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """Remove the entries under `prefix`, and return them without it."""
+    return {
+        key.removeprefix(prefix): state.pop(key) for key in list(state) if key.startswith(prefix)
     }

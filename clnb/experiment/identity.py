@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from clnb.data import Options
+from clnb.data import BENCHMARKS, Benchmark, Options, Protocol
 from clnb.data.samples import fingerprint
 from clnb.learners import Learner, methods
 from clnb.settings import declared
@@ -26,6 +26,20 @@ def implied(method: type[Learner] | None, settings: Mapping[str, Any]) -> list[s
     unused = method.unused_settings(settings) if method else ()
     earlier = earlier_settings(method)
     return [name for name, value in earlier.items() if name in unused or settings[name] == value]
+
+
+def own_rules(benchmark: str | Benchmark, epochs: int) -> dict[str, Any]:
+    """What a user's benchmark decides that shows in neither the settings nor the pixels."""
+    if isinstance(benchmark, str):
+        return {}
+    protocol, shipped = benchmark.protocol, BENCHMARKS.get(benchmark.name)
+    usual = shipped.protocol if shipped else Protocol("", protocol.shape, online=epochs == 1)
+    names = ("online", "mean", "std", "augmentation", "top5")
+    rules = {n: getattr(protocol, n) for n in names if getattr(protocol, n) != getattr(usual, n)}
+    labels = [label for task in benchmark.labels for label in task]
+    if not shipped and len(set(labels)) < len(labels):
+        rules["shared labels"] = [labels.index(label) for label in labels]
+    return rules
 
 
 def stated_settings(record: Mapping[str, Any]) -> dict[str, Any]:

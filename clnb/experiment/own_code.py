@@ -23,7 +23,7 @@ from torch import Tensor, nn
 
 from clnb.data.samples import fingerprint
 from clnb.imports import import_object
-from clnb.models.named import own_module
+from clnb.models.backbones import own_module
 
 _INSTALLED = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
 _BOOKKEEPING = frozenset(vars(nn.Module())) - {"_parameters", "_buffers", "_modules"}
@@ -83,7 +83,7 @@ def _describe(value: Any, seen: Seen) -> Iterator[str]:
 def _contents(value: Any, seen: Seen) -> Iterator[str]:
     parts: Any = ()
     if isinstance(value, Tensor):
-        raw = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
+        raw = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
         parts = [str(value.dtype), *value.shape, value.requires_grad, hashlib.sha256(raw).digest()]
     elif isinstance(value, np.ndarray | np.generic):
         parts = [*value.shape, hashlib.sha256(value.tobytes()).digest()]

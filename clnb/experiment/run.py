@@ -1,8 +1,8 @@
-"""The run loop: learn each task, score every task so far, and make a record."""
+"""One run: set it up, take the learner through its tasks, and make a record."""
 
 import importlib
 import math
-import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,14 +11,13 @@ from typing import Any
 from tqdm import tqdm
 
 from clnb import metrics
-from clnb.data import Benchmark, Task
+from clnb.data import Benchmark
 from clnb.experiment import machine
 from clnb.experiment.checkpoint import Checkpoint, Progress
-from clnb.experiment.evaluate import score
+from clnb.experiment.loop import Loop, Step, clocks
 from clnb.experiment.own_code import file_hash
 from clnb.experiment.records import FORMAT, Matrix, Record, write_record
 from clnb.experiment.setup import Setup
-from clnb.experiment.stream import Stream
 from clnb.learners import Learner
 from clnb.runtime import Runtime
 
@@ -68,6 +67,7 @@ def run(
     device: str | None = None,
     checkpoint: str | Path | None = None,
     progress: bool = True,
+    on_step: Callable[[Step], object] | None = None,
     **settings: Any,
 ) -> Result:
     """Train a method on a benchmark, and score it after every task.
@@ -79,9 +79,11 @@ def run(
         device: `"cpu"`, `"cuda"`, `"cuda:1"` or `"mps"`. The default is the best one present.
         checkpoint: a folder to save in as the run goes, and to resume from.
         progress: whether to show a progress bar on standard error.
+        on_step: called after each batch with a `Step`: the learner, task, epoch, step and loss.
         settings: any setting of the benchmark, the method or the runtime.
     """
-    return execute(Setup.resolve(method, benchmark, seed, settings), device, checkpoint, progress)
+    setup = Setup.resolve(method, benchmark, seed, settings)
+    return execute(setup, device, checkpoint, progress, on_step)
 
 
 def execute(
@@ -89,9 +91,10 @@ def execute(
     device: str | None = None,
     checkpoint: str | Path | None = None,
     progress: bool = True,
+    on_step: Callable[[Step], object] | None = None,
 ) -> Result:
     """`run`, for a run that has been resolved."""
-    started = _clocks()
+    started = clocks()
     runtime = Runtime.choose(device, **setup.runtime_settings)
     identity, commit = setup.identity(), machine.commit()
     saves = (
@@ -109,88 +112,13 @@ def execute(
         learner = setup.method(benchmark, runtime=runtime, **setup.learner_settings)
         if setup.revision and setup.revision < learner.revision_for(benchmark.name, setup.settings):
             learner.revision = setup.revision
-        importlib.import_module(
-            "torch._dynamo"
-        )  # or the first optimiser would, on training's clock
+        # The first optimiser would import this, on training's clock.
+        importlib.import_module("torch._dynamo")
         title = f"{identity['method']} on {benchmark.name}"
         shown: dict[str, Any] = {"mininterval": 0.5} if progress else {"disable": True}
         bar = stack.enter_context(tqdm(desc=title, leave=False, **shown))
-        done = _Loop(learner, benchmark, saves, bar, started).run()
+        done = Loop(learner, benchmark, saves, bar, started, on_step).run()
     return Result(_record(setup, identity, learner, done, commit), learner.eval())
-
-
-class _Loop:
-    """Takes a learner through the tasks that it has not finished."""
-
-    def __init__(
-        self,
-        learner: Learner,
-        benchmark: Benchmark,
-        saves: Checkpoint | None,
-        bar: Any,
-        started: tuple[float, float],
-    ) -> None:
-        self.learner, self.benchmark, self.saves, self.bar = learner, benchmark, saves, bar
-        self.done = saves.resume_tasks(learner) if saves else Progress()
-        self.clock = started
-
-    def run(self) -> Progress:
-        learner, benchmark, tasks = self.learner, self.benchmark, len(self.benchmark)
-        for index in range(self.done.tasks, tasks):
-            task, last = benchmark[index], index == tasks - 1
-            self.bar.n, self.bar.total = index * len(task), tasks * len(task)
-            self.bar.set_postfix_str(f"task {index + 1} of {tasks}")
-            self._lap()
-            self._learn(
-                Stream.of(task, self.bar, benchmark.protocol.online and not learner.revisits)
-            )
-            if last:
-                learner.finish()
-            self._lap(training=True)
-            if last or not learner.joint:
-                self._score(index, last)
-            self.done.tasks += 1
-            self._lap()
-            if self.saves:
-                self.saves.save_task(learner, self.done)
-        return self.done
-
-    def _score(self, index: int, last: bool) -> None:
-        benchmark, whole = self.benchmark, self.benchmark.options.scoring == "all"
-        first = 0 if whole or last else index
-        # Inferring the task can cost a pass for each task, so it waits for the last row.
-        without_task = (last and whole) or benchmark.protocol.scenario == "class"
-        for name, row in score(self.learner, benchmark, without_task, first).items():
-            empty: Matrix = [[None] * len(benchmark) for _ in range(len(benchmark))]
-            self.done.rows.setdefault(name, empty)[index][first : index + 1] = row
-
-    def _learn(self, task: Task) -> None:
-        learner = self.learner
-        if not self.saves or type(learner).learn is not Learner.learn:
-            return learner.learn(task)  # a method with its own phases resumes at a task's start
-        learner.grow(task.spec)
-        learner.begin_task(task)
-        first = self.saves.resume_epochs(learner, self.done)
-        self.bar.n += first * task.steps
-        for epoch in range(first, task.epochs):
-            learner.fit_epoch(task, epoch)
-            self._lap(training=True)
-            if epoch + 1 < task.epochs:
-                self.saves.save_epoch(learner, self.done, epoch + 1)
-                self._lap()
-        learner.end_task(task)
-
-    def _lap(self, training: bool = False) -> None:
-        self.learner.runtime.wait()
-        before, self.clock = self.clock, _clocks()
-        seconds = self.clock[0] - before[0]
-        self.done.cpu_seconds += self.clock[1] - before[1]
-        self.done.seconds += seconds
-        self.done.train_seconds += seconds if training else 0
-
-
-def _clocks() -> tuple[float, float]:
-    return time.perf_counter(), time.process_time()
 
 
 def _record(

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from clnb.data import Benchmark, Options, Protocol, find_benchmark, load_benchmark
 from clnb.errors import InputError, unknown
-from clnb.experiment.identity import implied
+from clnb.experiment.identity import implied, own_rules
 from clnb.experiment.own_code import own_code
 from clnb.learners import Learner, find_method, method_name
 from clnb.runtime import Runtime
@@ -113,7 +113,7 @@ class Setup:
 
     def identity(self, data: str | None = None) -> dict[str, Any]:
         """The part of a record that says which run it is. `data` is the data's fingerprint."""
-        given = self.benchmark
+        given, rules = self.benchmark, own_rules(self.benchmark, self.options.epochs)
         if data is None:
             data = (
                 find_benchmark(given).fingerprint() if isinstance(given, str) else given.fingerprint
@@ -126,7 +126,7 @@ class Setup:
             "implied": implied(self.method, self.settings),
             "revision": self._revision(),
             "fingerprint": data,
-            "code": own_code(self.method, self.learner_settings, getattr(given, "rules", {})),
+            "code": own_code(self.method, self.learner_settings, rules),
         }
 
     def _revision(self) -> int:

@@ -18,7 +18,7 @@ from clnb.errors import InputError
 from clnb.experiment.setup import jsonable
 from clnb.files import atomic
 from clnb.learners import Learner, find_method, method_name, methods
-from clnb.learners.state import unregistered
+from clnb.learners.parts.state import unregistered
 from clnb.models import BACKBONES
 from clnb.runtime import Runtime
 
@@ -113,16 +113,18 @@ def _make_room(learner: Learner, name: str, value: Tensor) -> None:
 
 def write_state(path: str | Path, state: dict[str, Any], about: dict[str, Any]) -> None:
     """Write tensors, the plain values beside them, and a JSON description, atomically."""
-    tensors = {
-        name: value.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for name, value in state.items()
-        if isinstance(value, Tensor)
-    }
+    tensors = {name: value for name, value in state.items() if isinstance(value, Tensor)}
     # Python's literals keep tuples and number keys, which JSON would change.
     plain = repr({name: value for name, value in state.items() if name not in tensors})
     header = {"clnb": json.dumps({"format": FORMAT} | about), "plain": plain}
     with atomic(path) as scratch:
-        scratch.write_bytes(serialise(tensors, header))
+        scratch.write_bytes(serialise_state(tensors, header))
+
+
+def serialise_state(state: dict[str, Tensor], header: dict[str, str] | None = None) -> bytes:
+    """Tensors as the bytes of a safetensors file, which wants them unshared and contiguous."""
+    plain: dict[str, Any] = {"memory_format": torch.contiguous_format, "copy": True}
+    return serialise({name: t.detach().to("cpu", **plain) for name, t in state.items()}, header)
 
 
 def read_state(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:

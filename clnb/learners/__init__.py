@@ -1,12 +1,14 @@
-"""The `Learner` base class, and one file a method."""
+"""The `Learner` base class, and a folder for each family of methods."""
 
 from typing import Any
 
+from clnb import moved
 from clnb.learners.base import Learner
-from clnb.learners.capture import tensor_step
-from clnb.learners.named import find_method, method_name, methods
+from clnb.learners.parts.averaging import WeightAverage
+from clnb.learners.parts.tensor_step import tensor_step
+from clnb.learners.registry import find_method, method_name, methods
 
-__all__ = ["Learner", "find_method", "method_name", "methods", "tensor_step"]
+__all__ = ["Learner", "WeightAverage", "find_method", "method_name", "methods", "tensor_step"]
 
 
 def __getattr__(name: str) -> Any:
@@ -14,4 +16,4 @@ def __getattr__(name: str) -> Any:
     for method in methods().values() if name[0].isupper() else ():
         if method.__name__ == name:
             return method
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return moved.attribute(__name__, name)

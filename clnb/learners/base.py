@@ -11,13 +11,16 @@ from clnb import seeds
 from clnb.data import Batch, Benchmark, Label, Protocol, Task, TaskSpec, as_images, to_float
 from clnb.errors import InputError
 from clnb.learners.configured import Configured
-from clnb.learners.state import plain_attributes, restore_attributes
-from clnb.learners.watch import LossWatch
+from clnb.learners.parts import optimisers
+from clnb.learners.parts.loss_watch import LossWatch
+from clnb.learners.parts.monitor import Monitor
+from clnb.learners.parts.state import plain_attributes, restore_attributes
 from clnb.metrics import FlopCounter
 from clnb.models import Backbone, Heads, Network, make_backbone, separate_statistics
 from clnb.models.frozen import evaluating
 from clnb.models.norm import BatchNorm, batch_norms
 from clnb.runtime import Runtime
+from clnb.settings import declared
 
 Observe = Callable[[Batch], Tensor]
 
@@ -59,6 +62,7 @@ class Learner(Configured, nn.Module):
         self.rng = np.random.default_rng()
         self.graphs: dict[Any, Any] = {}
         self.train_flops = 0
+        self._monitor = Monitor()
         self.reseed("build")
         self.build()
 
@@ -115,9 +119,10 @@ class Learner(Configured, nn.Module):
         return make_backbone(self.backbone, p.shape, self.stem, self.block_relu, p.mean, p.std)
 
     def make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
-        """SGD on those `parameters` that are not frozen."""
+        """The `optimiser` on those `parameters` that are not frozen."""
         groups = [group for group in self.parameter_groups(parameters) if group["params"]]
-        return torch.optim.SGD(groups, self.lr, self.momentum, foreach=True)
+        make = optimisers.adam if self._shared("optimiser") == "adam" else optimisers.sgd
+        return make(groups, self.lr, self.momentum)
 
     def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
         """The optimiser's groups: the weights that decay, then the heads."""
@@ -148,9 +153,15 @@ class Learner(Configured, nn.Module):
             logits = self(torch.cat([b.x for b in batches]), torch.cat([b.tasks for b in batches]))
         return list(logits.split(sizes))
 
-    def fit(self, task: Task, observe: Observe | None = None) -> None:
-        """Pass every batch of every epoch to `observe`, on the schedule of `self.optimizer`."""
-        for epoch in range(task.epochs):
+    def fit(
+        self, task: Task, observe: Observe | None = None, trains: nn.Module | None = None
+    ) -> None:
+        """Pass every batch of every epoch to `observe`, on the schedule of `self.optimizer`.
+
+        With an `observe` of your own, name the module that it `trains`: the learner, or a network
+        outside it. A killed run can then resume at an epoch's end, and not only at a task's.
+        """
+        for epoch in self._monitor.epochs(task, self if observe is None else trains):
             self.fit_epoch(task, epoch, observe)
 
     def fit_epoch(self, task: Task, epoch: int, observe: Observe | None = None) -> None:
@@ -160,11 +171,13 @@ class Learner(Configured, nn.Module):
         watch = LossWatch(task.index, epoch, self.lr)
         for step, batch in enumerate(task.epoch(epoch)):
             if step:
-                watch.add(observe(batch))
-                continue
-            with self.runtime.uncompiled(), FlopCounter() as counter:
-                watch.add(observe(batch))
-            self.train_flops += counter.flops * task.size // len(batch)
+                loss = observe(batch)
+            else:
+                with self.runtime.uncompiled(), FlopCounter() as counter:
+                    loss = observe(batch)
+                self.train_flops += counter.flops * task.size // len(batch)
+            watch.add(loss)
+            self._monitor.stepped(task, epoch, step, loss)
         watch.finish(self)
 
     def begin_epoch(self, task: Task, epoch: int) -> None:
@@ -177,8 +190,13 @@ class Learner(Configured, nn.Module):
 
     def rate_factor(self, epoch: int, epochs: int) -> float:
         """The share of `lr` that an epoch trains at."""
-        drops = sum(epoch >= max(1, round(share * epochs)) for share in self.milestones)
-        return self.decay**drops
+        schedule = self._shared("schedule")
+        return optimisers.rate_factor(schedule, epoch, epochs, self.milestones, self.decay)
+
+    def _shared(self, name: str) -> Any:
+        """A shared setting, unless the class has a meaning of its own for the name."""
+        own = declared(type(self)).get(name) != declared(Configured)[name]
+        return vars(Configured)[name] if own else self.settings[name]
 
     def reseed(self, *purpose: str | int) -> None:
         """Restart `self.rng` and PyTorch's generator from the seed and `purpose` alone."""
@@ -226,7 +244,9 @@ class Learner(Configured, nn.Module):
 
     def get_extra_state(self) -> dict[str, Any]:
         """Attributes that hold plain data, such as counters, are saved with the tensors."""
-        return plain_attributes(self, skip={"seed", "settings", "specs", "graphs", "dense"})
+        return plain_attributes(
+            self, skip={"seed", "settings", "specs", "graphs", "_fast_steps", "_monitor"}
+        )
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         restore_attributes(self, state)

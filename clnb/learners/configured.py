@@ -8,6 +8,7 @@ from pydantic import Field
 
 from clnb.data import Protocol
 from clnb.errors import InputError, unknown
+from clnb.learners.parts.optimisers import ADAM_DEFAULTS, Optimiser, Schedule
 from clnb.models import BACKBONES, Stem
 from clnb.settings import Rate, Share, Strength, checked, declared
 
@@ -24,6 +25,10 @@ class Configured:
     backbone: str | Callable[..., Any] = "mlp"
     stem: Stem = "plain"
     block_relu: bool = True
+    optimiser: Optimiser = "sgd"
+    """With `"adam"`, `momentum` is β₁."""
+    schedule: Schedule = "steps"
+    """How the rate changes from epoch to epoch: at the `milestones`, or smoothly."""
 
     defaults: ClassVar[dict[str, dict[str, Any]]] = {}
     """Settings for a benchmark by its name, or for all `"online"` or all `"epochs"` ones."""
@@ -31,7 +36,7 @@ class Configured:
     """The scenarios that the method supports, its default first."""
     backbones: ClassVar[tuple[str, ...]] = ()
     """The only backbones that it supports, if it rebuilds the network."""
-    added_settings: ClassVar[dict[str, Any]] = {}
+    added_settings: ClassVar[dict[str, Any]] = {"optimiser": "sgd", "schedule": "steps"}
     """Settings that came after a release, each with the value that behaves as the release did."""
     revision = 1
     """Raise it when a correction changes the method's numbers, so that older runs count as stale.
@@ -47,7 +52,7 @@ class Configured:
             # A class that declares a setting for itself had it from the start.
             found = {n: v for n, v in found.items() if n not in inspect.get_annotations(base)}
             found |= vars(base).get("added_settings", {})
-        return found
+        return {name: value for name, value in found.items() if not callable(getattr(cls, name))}
 
     @classmethod
     def unused_settings(cls, settings: Mapping[str, Any]) -> set[str]:
@@ -76,6 +81,8 @@ class Configured:
             own |= vars(base)
             for key in ("online" if protocol.online else "epochs", protocol.like, protocol.name):
                 own |= vars(base).get("defaults", {}).get(key, {})
+        if given.get("optimiser") == "adam" and cls.earlier_settings().get("optimiser") == "sgd":
+            own |= ADAM_DEFAULTS  # the method's own were chosen for SGD
         own |= given
         values = vars(Configured) | protocol.defaults_for(own.get("backbone")) | own
         values = checked(kinds, {name: values[name] for name in kinds})

@@ -6,14 +6,15 @@ from typing import Any, Self
 
 import torch
 from pydantic import BaseModel
-from safetensors.torch import save as serialise
 from torch import Tensor, nn
 
 from clnb.errors import InputError
-from clnb.lifelong import backbones
-from clnb.lifelong.backbones import Backbone
+from clnb.experiment.storage import serialise_state
 from clnb.lifelong.settings import Settings, Side
-from clnb.lifelong.stages import Pool, find_stages, has_weights, in_a_row
+from clnb.models import pretrained
+from clnb.models.backbone import Pool
+from clnb.models.pretrained import Backbone
+from clnb.models.stages import find_stages, has_weights, in_a_row
 
 FORMAT = 1
 
@@ -47,12 +48,6 @@ def _pattern(size: int) -> Tensor:
     return (torch.arange(3 * size * size) * 7919 % 256).float().view(1, 3, size, size)
 
 
-def serialise_state(state: dict[str, Tensor], header: dict[str, str] | None = None) -> bytes:
-    """Tensors as the bytes of a safetensors file, which wants them unshared and contiguous."""
-    plain = torch.contiguous_format
-    return serialise({n: t.detach().clone(memory_format=plain) for n, t in state.items()}, header)
-
-
 class Base(nn.Module):
     """`late(start(pixels))` gives the features of `[B, 3, size, size]` pixels from 0 to 255."""
 
@@ -81,7 +76,7 @@ class Base(nn.Module):
     @classmethod
     def new(cls, backbone: Backbone, weights: Path | None, settings: Settings) -> Self:
         """A base from a pretrained backbone."""
-        network, size, mean, std = backbones.pretrained(backbone, weights, settings.size)
+        network, size, mean, std = pretrained.pretrained(backbone, weights, settings.size)
         row = in_a_row(network.eval().requires_grad_(False))
         probe = _pattern(size) / 64 - 2
         _check_output(row, probe)
@@ -92,7 +87,7 @@ class Base(nn.Module):
         cut = weighted[-settings.depth :][0]
         contents = serialise_state(network.state_dict())
         facts: dict[str, Any] = {
-            "backbone": backbones.name_of(backbone),
+            "backbone": pretrained.name_of(backbone),
             "size": size,
             "depth": settings.depth,
             "mean": settings.mean or mean,
@@ -109,24 +104,24 @@ class Base(nn.Module):
     @classmethod
     def stored(cls, info: BaseInfo, weights: Path, backbone: Backbone | None) -> Self:
         """A folder's base. Nothing is downloaded, and only code that the caller names is run."""
-        if backbone is not None and backbones.name_of(backbone) != info.backbone:
+        if backbone is not None and pretrained.name_of(backbone) != info.backbone:
             raise InputError(
                 f"{weights.parent} has the backbone {info.backbone!r}, which all its tasks share. "
                 "Leave --backbone as it was, or start another model folder."
             )
-        if info.backbone != backbones.OWN:
-            network = backbones.timm_network(info.backbone, info.size)
+        if info.backbone != pretrained.OWN:
+            network = pretrained.timm_network(info.backbone, info.size)
         elif backbone is None:
             raise InputError(
                 f"{weights.parent} uses your own network, and a model folder holds no code. "
                 "Pass it again: --backbone file.py:function, or backbone= in Python."
             )
         else:
-            network = backbones.own_network(backbone)
+            network = pretrained.own_network(backbone)
         with weights.open("rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != info.sha256:
                 raise InputError(f"{weights} is damaged or was replaced. Restore it from a copy.")
-        backbones.load_weights(network, backbones.read_weights(weights), weights)
+        pretrained.load_weights(network, pretrained.read_weights(weights), weights)
         expected = torch.tensor(info.check)
         try:
             base = cls(network, info)

@@ -13,13 +13,13 @@ import torch
 from torch import Tensor, nn
 
 from clnb.errors import InputError
+from clnb.extras import require
 from clnb.files import atomic
-from clnb.lifelong.backbones import Backbone
 from clnb.lifelong.base import Base
-from clnb.lifelong.extras import require
 from clnb.lifelong.model import Model
-from clnb.lifelong.routing import Router
 from clnb.lifelong.task import Task, TaskInfo
+from clnb.models.discriminant import Router
+from clnb.models.pretrained import Backbone
 
 FORMAT = 1
 OPSET = 18  # the first whose Resize can antialias

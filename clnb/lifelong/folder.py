@@ -18,11 +18,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
 from clnb.errors import InputError, unknown
+from clnb.experiment.storage import serialise_state
 from clnb.files import atomic
-from clnb.lifelong.backbones import Backbone
-from clnb.lifelong.base import FORMAT, Base, BaseInfo, serialise_state
+from clnb.lifelong.base import FORMAT, Base, BaseInfo
 from clnb.lifelong.sources import as_text
 from clnb.lifelong.task import Task, TaskInfo
+from clnb.models.pretrained import Backbone
 
 MAX_NAME = 100
 

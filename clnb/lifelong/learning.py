@@ -9,7 +9,6 @@ import torch
 
 from clnb.errors import Diverged, InputError
 from clnb.experiment.machine import versions
-from clnb.lifelong.backbones import DEFAULT, Backbone
 from clnb.lifelong.base import Base
 from clnb.lifelong.cache import Cache, cached
 from clnb.lifelong.folder import Folder, task_name
@@ -18,6 +17,7 @@ from clnb.lifelong.settings import BASE_SETTINGS, Settings
 from clnb.lifelong.sources import find_labelled
 from clnb.lifelong.task import Kind, Task, TaskInfo
 from clnb.lifelong.training import Trainer, hold_out
+from clnb.models.pretrained import DEFAULT, Backbone
 from clnb.settings import checked, declared
 
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from PIL import Image
 
 from clnb.lifelong import photos
-from clnb.lifelong.backbones import Backbone
 from clnb.lifelong.folder import Folder
 from clnb.lifelong.photos import Skipped
-from clnb.lifelong.routing import Router
 from clnb.lifelong.sources import find_photos
 from clnb.lifelong.task import Task, TaskInfo
 from clnb.lifelong.workers import each_on_one_thread
+from clnb.models.discriminant import Router
+from clnb.models.pretrained import Backbone
 
 Photo = str | Path | Image.Image
 

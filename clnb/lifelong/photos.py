@@ -9,7 +9,7 @@ import torch
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
-from clnb.lifelong.extras import require
+from clnb.extras import require
 
 MAX_PIXELS = 250_000_000  # phones reach 200 million
 FORMATS = {

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from clnb.lifelong.base import FORMAT
-from clnb.lifelong.routing import Cloud
 from clnb.models import Calibrated
+from clnb.models.discriminant import Cloud
 
 Kind = Literal["linear", "calibration"]
 

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from clnb.lifelong.cache import Cache, bar
-from clnb.lifelong.routing import Cloud
 from clnb.lifelong.settings import Settings
 from clnb.lifelong.task import Task, calibrated
+from clnb.models.discriminant import Cloud
 from clnb.seeds import generator
 
 CHUNK = 1024  # rows of features in memory at once

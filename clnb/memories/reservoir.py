@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from clnb.data import Batch
+from clnb.data import Augmentation, Batch
 from clnb.data.batch import rows_on
 from clnb.memories.memory import Memory
 
@@ -22,8 +22,10 @@ class Reservoir(Memory):
     fair = True
     """`False` keeps Vitter's rule after growth, as revision 1 of DER++ and MER did."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self, slots: int, rng: np.random.Generator, augmentation: Augmentation | None = None
+    ) -> None:
+        super().__init__(slots, rng, augmentation)
         self.tickets: list[tuple[float, int]] = []  # a heap of (ticket, row)
 
     def add(self, batch: Batch) -> None:

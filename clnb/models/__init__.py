@@ -1,11 +1,14 @@
 """Backbones, task heads, CTN's controller and CCLL's calibration modules."""
 
+from typing import Any
+
+from clnb import moved
 from clnb.models.backbone import Backbone
+from clnb.models.backbones import BACKBONES, Stem, make_backbone
 from clnb.models.calibration import Calibrated, Calibration, calibrate
 from clnb.models.controller import Controller
 from clnb.models.frozen import Frozen, evaluating
 from clnb.models.heads import Heads, Network
-from clnb.models.named import BACKBONES, Stem, make_backbone
 from clnb.models.norm import separate_statistics, untracked_statistics
 
 __all__ = [
@@ -24,3 +27,7 @@ __all__ = [
     "separate_statistics",
     "untracked_statistics",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    return moved.attribute(__name__, name)

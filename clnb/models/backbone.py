@@ -46,7 +46,19 @@ class Backbone(nn.Module):
         for number, stage in enumerate(self.stages):
             h = stage(h) if number else h
             h = self.activation(h) + extra(number, h) if extra else self.activation(h)
-        return h.mean((2, 3)) if h.ndim == 4 else h
+        return pool(h)
+
+
+def pool(h: Tensor) -> Tensor:
+    """Features `[B, C]` from features, or from maps `[B, C, H, W]`."""
+    return h.mean((2, 3)) if h.ndim == 4 else h
+
+
+class Pool(nn.Module):
+    """`pool` as a layer."""
+
+    def forward(self, h: Tensor) -> Tensor:
+        return pool(h)
 
 
 class Normalise(nn.Module):

@@ -1,5 +1,7 @@
 """A controller that acts inside a ResNet, after each of its blocks."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,7 +16,9 @@ class BlockControl(nn.Module):
 
     def __init__(self, backbone: Backbone, embedding: int) -> None:
         super().__init__()
-        blocks = [layer for layer in backbone.stages[0].children() if isinstance(layer, Block)]
+        blocks: list[Any] = [
+            layer for layer in backbone.stages[0].children() if isinstance(layer, Block)
+        ]
         if not blocks:
             raise InputError("every_block=true needs one of the ResNets as its backbone.")
         self.widths = [2 * block.residual[-1].num_features for block in blocks]

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
 
 from clnb.errors import InputError, unknown
-from clnb.models.narrow import as_maps, as_rows, is_narrow
 from clnb.models.norm import BatchNorm, adopt_batch_norms
 from clnb.settings import Count, checked
 
@@ -32,8 +31,6 @@ class Calibration(nn.Module):
     `random` one has PyTorch's first weights, and scales each sample by a factor of its own.
     """
 
-    skip: Tensor
-
     def __init__(
         self,
         channels: int,
@@ -48,9 +45,6 @@ class Calibration(nn.Module):
         self.spatial = conv(3, padding=1, groups=_groups(channels, alpha)) if spatial else None
         self.gate = conv(1, groups=_groups(channels, beta)) if channel else None
         self.gate_norm = BatchNorm(channels) if channel else nn.Identity()
-        if self.spatial:
-            skip = nn.init.dirac_(torch.empty_like(self.spatial.weight), self.spatial.groups)
-            self.register_buffer("skip", skip, persistent=False)
         if self.spatial and init == "neutral":
             nn.init.zeros_(self.spatial.weight)
         if self.gate and init == "neutral":
@@ -58,32 +52,25 @@ class Calibration(nn.Module):
             nn.init.zeros_(self.gate_norm.get_parameter("weight"))
 
     def calibrate_space(self, maps: Tensor) -> Tensor:
-        """Equations 1 and 2: GCONV(M) + M, with the sum folded into the kernel."""
-        if self.spatial is None:
-            return maps
-        return F.conv2d(maps, self.spatial.weight + self.skip, None, 1, 1, 1, self.spatial.groups)
+        """Equations 1 and 2: GCONV(M) + M."""
+        return maps if self.spatial is None else self.spatial(maps) + maps
 
     def channel_weights(self, maps: Tensor) -> Tensor:
         """Equation 3: σ(BN(GCONV(GAP(M*)))), as `[B, C]`."""
-        return self._gate(maps.sum((2, 3)), maps)
-
-    def forward(self, maps: Tensor, inputs: Tensor | None = None) -> Tensor:
-        maps = self.calibrate_space(maps)
-        if self.gate is None:
-            return maps
-        if not is_narrow(maps, 64):
-            return maps * self.channel_weights(maps)[:, :, None, None]  # equation 4
-        rows, (count, channels, _, width) = as_rows(maps), maps.shape  # the same, faster
-        weights = self._gate(rows.sum(1).view(count, width, channels).sum(1), maps)
-        return as_maps(rows * weights.to(rows.dtype).repeat(1, width)[:, None], channels)
-
-    def _gate(self, sums: Tensor, maps: Tensor) -> Tensor:
         assert self.gate is not None
         size = self.gate.weight.shape[1]
-        # Dividing after the sum spares the backward pass a division of the whole map.
-        pooled = (sums / maps.shape[2:].numel()).view(maps.shape[0], -1, 1, size)
+        pooled = F.adaptive_avg_pool2d(maps, 1).view(len(maps), -1, 1, size)
         mixed = (pooled * self.gate.weight.view(-1, size, size)).sum(3).flatten(1)
         return self.gate_norm(mixed).sigmoid()
+
+    def calibrate_channels(self, maps: Tensor) -> Tensor:
+        """Equation 4: ξ(M*) ⊗ M*."""
+        if self.gate is None:
+            return maps
+        return self.channel_weights(maps).to(maps.dtype)[:, :, None, None] * maps
+
+    def forward(self, maps: Tensor, inputs: Tensor | None = None) -> Tensor:
+        return self.calibrate_channels(self.calibrate_space(maps))
 
 
 class UnitScale(nn.Module):
@@ -297,5 +284,4 @@ def _apply_spatial(conv: Any, inputs: object, maps: Tensor) -> Tensor:
 
 def _apply_gate(conv: Any, norm: nn.Module, inputs: object, maps: Tensor) -> Tensor:
     """The factor of 2 makes a neutral gate the identity, since no norm follows to undo its half."""
-    weights = conv.calibration[conv.calibration.active].channel_weights(maps)
-    return maps * (2 * weights)[:, :, None, None]
+    return 2 * conv.calibration[conv.calibration.active].calibrate_channels(maps)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from clnb.models.hollow import Hollow
+from clnb.models.supplied_weights import SuppliedWeights
 
 
 class Decomposition(nn.Module):
@@ -42,7 +42,9 @@ class Decomposition(nn.Module):
 class TaskNetwork(nn.Module):
     """All that one task owns: a decomposition of each shared weight, biases, norms and a head."""
 
-    def __init__(self, backbone: Hollow, parts: Sequence[Decomposition], head: nn.Linear) -> None:
+    def __init__(
+        self, backbone: SuppliedWeights, parts: Sequence[Decomposition], head: nn.Linear
+    ) -> None:
         super().__init__()
         self.backbone, self.parts, self.head = backbone, nn.ModuleList(parts), head
 

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
-
-from clnb.models.narrow import RowBatchNorm, is_narrow
 
 
 class BatchNorm(_BatchNorm):
@@ -21,26 +18,9 @@ class BatchNorm(_BatchNorm):
         pass
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.training and self._is_faster_by_rows(input):
-            return self._normalise_by_rows(input)
         if self.training and self.parts:
             return torch.cat([self._normalise(part) for part in input.split(list(self.parts))])
         return self._normalise(input)
-
-    def _is_faster_by_rows(self, x: Tensor) -> bool:
-        usual = self.affine and self.momentum is not None and x.dtype == torch.float32
-        return usual and is_narrow(x, 32) and x.numel() > 50_000 and torch.get_num_threads() > 1
-
-    def _normalise_by_rows(self, x: Tensor) -> Tensor:
-        parts = list(self.parts) or [len(x)]
-        output, means, variances = RowBatchNorm.apply(x, self.weight, self.bias, parts, self.eps)
-        if self.track_running_stats:
-            state: Any = self
-            state.num_batches_tracked += len(parts)
-            for mean, variance in zip(means, variances, strict=True):
-                state.running_mean.lerp_(mean, self.momentum)
-                state.running_var.lerp_(variance, self.momentum)
-        return output
 
     def _normalise(self, x: Tensor) -> Tensor:
         if x.numel() == x.shape[1] and self.running_mean is not None:

@@ -6,8 +6,8 @@ from typing import Any, Self
 from torch import Tensor, nn
 
 from clnb.models.backbone import Backbone
-from clnb.models.hollow import empty
 from clnb.models.resnet import Block
+from clnb.models.supplied_weights import drop_values
 
 
 class Paths(nn.Module):
@@ -35,7 +35,7 @@ class Paths(nn.Module):
         self.paths[-1] = list(path)
         for stage, module in enumerate(self.routes[-1]):
             if module not in self.active(stage):
-                empty([*module.parameters(), *module.buffers()])
+                drop_values([*module.parameters(), *module.buffers()])
                 continue
             for layer in module.modules():
                 if isinstance(layer, nn.Conv2d):

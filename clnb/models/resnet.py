@@ -7,9 +7,13 @@ from torch import Tensor, nn
 
 from clnb.models.backbone import Backbone
 from clnb.models.norm import BatchNorm
-from clnb.models.small_maps import Conv3x3
 
 Stem = Literal["plain", "maxpool", "imagenet"]
+
+
+def conv3x3(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
+    """A padded 3×3 convolution with no bias."""
+    return nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
 
 
 class Block(nn.Module):
@@ -18,10 +22,10 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.residual = nn.Sequential(
-            Conv3x3(inputs, outputs, stride),
+            conv3x3(inputs, outputs, stride),
             BatchNorm(outputs),
             nn.ReLU(inplace=True),
-            Conv3x3(outputs, outputs),
+            conv3x3(outputs, outputs),
             BatchNorm(outputs),
         )
         self.shortcut: nn.Module = nn.Identity()
@@ -39,7 +43,7 @@ def resnet(
     """`blocks` blocks at each width. CTN's code has no ReLU between blocks: `block_relu=False`."""
     inputs = widths[0]
     large = stem == "imagenet"
-    first = nn.Conv2d(channels, inputs, 7, 2, 3, bias=False) if large else Conv3x3(channels, inputs)
+    first = nn.Conv2d(channels, inputs, 7, 2, 3, bias=False) if large else conv3x3(channels, inputs)
     # Pooling and ReLU commute, and pooling first leaves a quarter of the work.
     pool = [] if stem == "plain" else [nn.MaxPool2d(3, 2, 1)]
     layers = [first, BatchNorm(inputs), *pool, nn.ReLU(inplace=True)]

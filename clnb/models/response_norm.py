@@ -1,7 +1,5 @@
 """Local response normalisation, which LeNet has after each convolution."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -17,22 +15,9 @@ class ResponseNorm(nn.Module):
         self.register_buffer("window", window, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _Normalise.apply(x.permute(0, 2, 3, 1), self.window.to(x.dtype)).permute(0, 3, 1, 2)
+        return self.normalise(x.permute(0, 2, 3, 1), self.window.to(x.dtype)).permute(0, 3, 1, 2)
 
-
-class _Normalise(torch.autograd.Function):
-    """x / (1 + x² W) ** 0.75. Autograd's own backward pass takes twice as long."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, window: Tensor) -> Tensor:
-        total = ((x * x) @ window).add_(1).to(x.dtype)
-        root = total.rsqrt()
-        scale = root.sqrt().mul_(root)
-        y = x * scale
-        ctx.save_for_backward(x, window, scale, y, total)
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        x, window, scale, y, total = ctx.saved_tensors
-        return (scale * grad).addcmul_(x, (y * grad).div_(total) @ window, value=-1.5), None
+    def normalise(self, x: Tensor, window: Tensor) -> Tensor:
+        """x / (1 + x² W) ** 0.75, with the channels along the last axis."""
+        root = ((x * x) @ window + 1).rsqrt()
+        return x * (root.sqrt() * root).to(x.dtype)

@@ -7,7 +7,8 @@ extra, and is imported on first use.
 import importlib
 from typing import Any
 
-from clnb.report.extras import needs_extra
+from clnb import moved
+from clnb.extras import needs_extra
 from clnb.report.grid import Grid
 from clnb.report.loading import load, select
 from clnb.report.scores import Difference, paired
@@ -16,8 +17,7 @@ from clnb.report.tables import Table, table
 _LAZY = {
     "drawing": ("COLOURS", "style", "show"),
     "figures": ("plot_matrix", "plot_over_tasks", "plot_cost", "plot_setting"),
-    "widgets": ("choose", "matrix_stepper", "compare_methods", "memory_slider", "alpha_slider"),
-    "pages": ("benchmark_page",),
+    "widgets": ("choose", "matrix_stepper", "compare_methods", "memory_slider"),
 }
 __all__ = ["Difference", "Grid", "Table", "load", "paired", "select", "table"]
 
@@ -27,7 +27,8 @@ def __getattr__(name: str) -> Any:
         if name in names:
             with needs_extra():
                 return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with needs_extra():
+        return moved.attribute(__name__, name)
 
 
 def __dir__() -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from clnb.data.named import BENCHMARKS
+from clnb.data.catalogue import BENCHMARKS
 from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
 from clnb.learners import methods

@@ -7,8 +7,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from clnb.extras import needs_extra
 from clnb.files import atomic
-from clnb.report.extras import needs_extra
 from clnb.report.grid import Grid
 from clnb.report.loading import Records
 from clnb.report.runs import CONDITIONS, SUPERSEDED, Runs, Section, sections

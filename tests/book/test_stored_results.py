@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from statistics import mean
 
-from clnb.experiment.plan import read_plan
+from clnb.book.papers import closest, paper
+from clnb.book.rivals import entries, latest
 from clnb.experiment.records import key_on_any_data, published_folder, read_folder
 from clnb.experiment.setup import Setup
-from clnb.report.papers import closest, paper
-from clnb.report.rivals import entries, latest
+from clnb.plans.plan import read_plan
 
 STORED = read_folder(published_folder())
 README = (Path(__file__).parents[2] / "README.md").read_text("utf-8")

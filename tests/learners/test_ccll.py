@@ -9,8 +9,8 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 import clnb
-from clnb.learners import pretraining
-from clnb.learners.ccll import CCLL
+from clnb.learners.ccll.ccll import CCLL
+from clnb.learners.parts import pretraining
 from clnb.metrics import parameters
 from clnb.models import Calibration
 from tests.support import begun, changed, scores, snapshot, tiny, trained

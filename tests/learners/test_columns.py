@@ -6,8 +6,8 @@ import torch
 import clnb
 from clnb.data import Protocol, TaskSpec
 from clnb.learners import PGN
-from clnb.learners.losses import divergence
-from clnb.learners.penalty import trainable
+from clnb.learners.parts.losses import divergence
+from clnb.learners.parts.penalty import trainable
 from tests.support import begun, changed, scores, snapshot, tiny, trained
 
 

@@ -2,9 +2,9 @@
 
 import torch
 
-from clnb.learners import ctn_gem
-from clnb.learners.penalty import trainable
-from clnb.learners.projection import stepped
+from clnb.learners.ctn import ctn_gem
+from clnb.learners.parts.penalty import trainable
+from clnb.learners.parts.projection import stepped
 from tests.support import begun, changed, snapshot, tiny, trained
 
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from clnb.data import BENCHMARKS
-from clnb.learners.ctn import CTN
-from clnb.learners.er_distill import ERDistill
+from clnb.learners.ctn.ctn import CTN
+from clnb.learners.replay.er_distill import ERDistill
 from tests.support import changed, snapshot, tiny, trained
 
 

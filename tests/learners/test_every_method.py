@@ -43,7 +43,7 @@ class Killed(Exception):
 
 @every_method
 def test_a_resumed_run_is_the_unbroken_one(method, tmp_path, monkeypatch):
-    """The run dies after every save, within tasks and between them."""
+    """The run dies after every save: at each epoch of each phase, and between tasks."""
     write, writes = checkpoint.write_state, []
 
     def write_then_die(*arguments):
@@ -54,12 +54,13 @@ def test_a_resumed_run_is_the_unbroken_one(method, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_EPOCH_SAVES", 0)
     monkeypatch.setattr(checkpoint, "write_state", write_then_die)
     resumed = None
-    while resumed is None and len(writes) < 10:
+    while resumed is None and len(writes) < 40:
         try:
             resumed = run(method, checkpoint=tmp_path)
         except Killed:
             continue
-    assert writes.count("task.safetensors") == 3
+    assert writes.count("task.safetensors") == 3 and writes[-2].startswith("epoch")
+    assert resumed.record["train_flops"] == unbroken(method).record["train_flops"]
     assert resumed.matrix == unbroken(method).matrix
     assert resumed.record["also"] == unbroken(method).record["also"]
     assert not changed(snapshot(unbroken(method).learner), resumed.learner)

@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from clnb.data import Batch
-from clnb.learners.fisher import fisher_diagonal
-from clnb.learners.penalty import trainable
+from clnb.learners.parts.fisher import fisher_diagonal
+from clnb.learners.parts.penalty import trainable
 from clnb.models import Network, make_backbone
 from tests.support import changed, snapshot
 

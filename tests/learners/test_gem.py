@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clnb.learners import projection
+from clnb.learners.parts import projection
 from tests.support import begun, changed, snapshot, tiny, trained
 
 seeds = st.integers(0, 999)

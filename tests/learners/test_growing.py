@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 import clnb
-from clnb.learners import RCL, rcl
+from clnb.learners import RCL
+from clnb.learners.isolation import rcl
 from clnb.models import make_backbone
 from clnb.models.layers import Layer, hidden_layers
 from clnb.models.policy import Policy

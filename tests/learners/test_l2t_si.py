@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import clnb
-from clnb.learners.penalty import trainable
+from clnb.learners.parts.penalty import trainable
 from tests.support import begun, changed, snapshot, tiny, trained
 
 UNEVEN = ((0, 1), (2, 3, 4), (5, 6))

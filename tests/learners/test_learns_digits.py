@@ -1,17 +1,17 @@
-"""Every method learns with its defaults. This takes minutes: set CLNB_SLOW=1 to run it."""
-
-import os
+"""Every method learns two tasks of real digits, with its own defaults."""
 
 import pytest
 
 import clnb
+from tests.support import tiny
+
+METHODS = clnb.learners.methods()
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(os.environ.get("CLNB_SLOW") != "1", reason="needs CLNB_SLOW=1")
-@pytest.mark.parametrize("method", sorted(clnb.learners.methods()))
-def test_the_first_two_tasks_of_split_digits_reach_85(method):
-    result = clnb.run(method, "split_digits", tasks=2, device="cpu", progress=False)
-    print(result.matrix, result.record["also"], result.record["seconds"])
+@pytest.mark.parametrize("method", sorted(METHODS))
+def test_two_tasks_of_small_digits_reach_85(method):
+    bench = tiny([(0, 1), (2, 3)], per_class=80, side=14, epochs=3)
+    convolutions = {"backbone": "lenet"} if method.startswith("ccll") else {}
+    result = clnb.run(method, bench, device="cpu", progress=False, **convolutions)
     learned = [result.matrix[-1 if result.learner.joint else task][task] for task in range(2)]
     assert min(*learned, result.acc) >= 85

@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clnb.learners.penalty import QuadraticPenalty
+from clnb.learners.parts.penalty import QuadraticPenalty
 
 
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=4).map(sorted), st.integers(0, 99))

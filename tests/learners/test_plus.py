@@ -6,7 +6,7 @@ from torch import nn
 
 import clnb
 from clnb.data import Batch
-from clnb.learners.plus import PHOTOS
+from clnb.learners.parts.plus import PHOTOS
 from clnb.metrics import stored_bytes
 from clnb.models import evaluating
 from tests.support import begun, changed, snapshot, tiny, trained

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from clnb.learners.penalty import trainable
+from clnb.learners.parts.penalty import trainable
 from tests.support import begun, changed, snapshot, tiny, trained
 
 SAME = {"lr": 0.03, "updates": 1}

@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 
 import clnb
-from clnb.learners import BiC, RPSNet, methods, rpsnet
-from clnb.learners.losses import divergence
+from clnb.learners import BiC, RPSNet, methods
+from clnb.learners.isolation import rpsnet
+from clnb.learners.parts.losses import divergence
 from clnb.models import evaluating
 from tests.support import PAIRS, changed, scores, snapshot, tiny, trained
 

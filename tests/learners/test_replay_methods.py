@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from clnb.learners import find_method
-from clnb.learners.derpp import logit_error
+from clnb.learners.replay.derpp import logit_error
 from clnb.models import evaluating
 from tests.support import begun, changed, scores, snapshot, tiny, trained
 

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import clnb
-from clnb.learners.task_inference import (
+from clnb.book.growth import task_bytes
+from clnb.learners.parts.task_inference import (
     Density,
     Moments,
     by_density,
@@ -14,7 +15,6 @@ from clnb.learners.task_inference import (
     by_relative_distance,
 )
 from clnb.metrics import stored_bytes
-from clnb.metrics.ccll import task_bytes
 from clnb.models import evaluating
 from tests.support import begun, changed, snapshot, tiny
 

@@ -8,9 +8,9 @@ from PIL import Image
 from clnb import InputError, lifelong
 from clnb.lifelong import measure
 from clnb.lifelong.learning import _choose
-from clnb.lifelong.routing import Cloud
 from clnb.lifelong.samples import tiny_network, write_digits
 from clnb.lifelong.task import Task, calibrated
+from clnb.models.discriminant import Cloud
 
 
 def test_tasks_are_learned_and_told_apart(model, digits, predict):

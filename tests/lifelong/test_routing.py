@@ -3,7 +3,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clnb.lifelong.routing import SHRINKAGE, Cloud, Router
+from clnb.models.discriminant import SHRINKAGE, Cloud, Router
 
 
 @given(seed=st.integers(0, 999), classes=st.lists(st.integers(2, 4), min_size=2, max_size=4))

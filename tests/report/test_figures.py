@@ -9,7 +9,9 @@ from PIL import Image
 
 import clnb
 from clnb import report
-from clnb.report import drawing, pages
+from clnb.book import pages
+from clnb.book.pages import benchmark_page
+from clnb.report import drawing
 from tests.report.support import record
 
 plt.switch_backend("agg")
@@ -98,14 +100,14 @@ def test_each_widget_has_a_view_for_each_choice():
 
 
 def test_a_page_with_no_records_says_not_run_beside_the_papers_figures(shown):
-    report.benchmark_page("permuted_mnist", [record()])
+    benchmark_page("permuted_mnist", [record()])
     assert "clnb run ctn permuted_mnist" in shown[0].data
     for part in ("Paper's ACC", "79.01 ± 0.65", "not run", "clnb reproduce ctn_table7"):
         assert part in str(shown[1])
 
 
 def test_a_page_puts_the_best_method_first(shown):
-    report.benchmark_page("permuted_digits", [record(), record("ctn", acc=90.0)])
+    benchmark_page("permuted_digits", [record(), record("ctn", acc=90.0)])
     assert [row["method"] for row in shown[0].to_dicts()] == ["ctn", "er"]
     assert "ctn ends highest" in shown[1]["text/plain"]
 

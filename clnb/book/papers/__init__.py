@@ -1,0 +1,20 @@
+"""What the two papers report, beside what we measured."""
+
+from clnb.book.papers import counts, sweeps
+from clnb.book.papers.beside import beside
+from clnb.book.papers.matching import closest, closest_pair, pairs
+from clnb.book.papers.published import Cell, paper
+from clnb.book.papers.scoreboard import scoreboard, tally
+
+__all__ = [
+    "Cell",
+    "beside",
+    "closest",
+    "closest_pair",
+    "counts",
+    "pairs",
+    "paper",
+    "scoreboard",
+    "sweeps",
+    "tally",
+]

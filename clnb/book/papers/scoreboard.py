@@ -1,0 +1,112 @@
+"""Each claim of a paper, with a verdict at its own scale or at one smaller one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from clnb.book.papers.beside import NOT_RUN
+from clnb.book.papers.checks import Finding
+from clnb.book.papers.claims import Claim, ccll_claims, ctn_claims
+from clnb.errors import unknown
+from clnb.experiment.records import Record
+from clnb.report.grid import Grid
+
+HELD, FAILED, CLOSE = "held", "did not hold", "too close to call"
+SMALLER = "{}, at a smaller scale"
+CLAIMS = {"ctn": ctn_claims, "ccll": ccll_claims}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the records say of a claim."""
+
+    claim: Claim
+    outcome: str
+    """`held`, `did not hold` or `not run`, at the paper's own scale and settings."""
+    hint: str = ""
+    """What partial or reduced runs suggest, if the outcome is `not run`."""
+    evidence: str = ""
+    """The check that came out worst for the claim."""
+    noisy: bool = False
+    smaller: str = ""
+    """`held`, `did not hold` or `too close to call` at `scale`, if the outcome is `not run`."""
+    scale: str = ""
+
+    @property
+    def label(self) -> str:
+        """The verdict as the scoreboard prints it."""
+        return SMALLER.format(self.smaller) if self.smaller else self.outcome
+
+
+def decide(claim: Claim, records: Sequence[Record]) -> Verdict:
+    """One failed check at the paper's scale refutes a claim; it takes all of them to uphold it."""
+    found = [finding for check in claim.checks if (finding := check(records))]
+    exact, checks = [finding for finding in found if finding.exact], len(claim.checks)
+    if not found:
+        return Verdict(claim, NOT_RUN)
+    if len(exact) == checks or any(finding.slack < 0 for finding in exact):
+        worst = _worst(exact)
+        outcome = FAILED if worst.slack < 0 else HELD
+        return Verdict(claim, outcome, "", worst.evidence, _noisy(exact))
+    reduced = _at_one_size([f for f in found if not (f.exact or f.absolute)])
+    if not (used := exact + reduced):
+        return Verdict(claim, NOT_RUN, "", _worst(found).evidence)
+    refuting = [finding for finding in used if finding.slack < 0 and not finding.close]
+    close = [finding for finding in used if finding.close]
+    hint = FAILED if _worst(used).slack < 0 else HELD
+    hint += f" ({len(used)} of {checks} comparisons run)" * (len(used) < checks)
+    hint += ", in reduced or changed runs" * bool(reduced)
+    scale = [reduced[0].size or "other settings"] if reduced else []
+    scale += [f"{len(used)} of {checks} comparisons"] * (len(used) < checks)
+    smaller = FAILED if refuting else CLOSE if close else HELD
+    evidence = _worst(refuting or close or used).evidence
+    return Verdict(claim, NOT_RUN, hint, evidence, _noisy(used), smaller, "; ".join(scale))
+
+
+def _at_one_size(findings: list[Finding]) -> list[Finding]:
+    """The findings at the size that answers the most checks, the most faithful if several do."""
+    by_size = defaultdict(list)
+    for finding in [*findings, *(other for first in findings for other in first.smaller)]:
+        by_size[finding.size].append(finding)
+    return max(by_size.values(), key=len, default=[])
+
+
+def _worst(findings: list[Finding]) -> Finding:
+    return min(findings, key=lambda finding: finding.slack)
+
+
+def _noisy(findings: list[Finding]) -> bool:
+    failed = [finding.noisy for finding in findings if finding.slack < 0]
+    return all(failed) if failed else any(finding.noisy for finding in findings)
+
+
+def verdicts(name: str, records: Sequence[Record]) -> list[Verdict]:
+    """The verdict on each claim of the `ctn` or the `ccll` paper."""
+    if name not in CLAIMS:
+        raise unknown("paper", name, CLAIMS)
+    return [decide(claim, records) for claim in CLAIMS[name]()]
+
+
+def tally(records: Sequence[Record]) -> Grid:
+    """How many claims of each paper have each verdict."""
+    counts = [Counter(verdict.label for verdict in verdicts(name, records)) for name in CLAIMS]
+    labels = [HELD, FAILED, *(SMALLER.format(word) for word in (HELD, FAILED, CLOSE)), NOT_RUN]
+    rows = [[label, *(str(count[label]) for count in counts)] for label in labels]
+    return Grid("The papers' claims", ["Verdict", *(name.upper() for name in CLAIMS)], rows)
+
+
+def scoreboard(name: str, records: Sequence[Record]) -> Grid:
+    """Every claim of the `ctn` or the `ccll` paper, with its verdict and its evidence."""
+    rows = []
+    for verdict in verdicts(name, records):
+        claim, said = verdict.claim, []
+        if verdict.smaller:
+            said.append(f"Scale: {verdict.scale}.")
+        if verdict.evidence:
+            said.append(f"{'Worst case, ' * (len(claim.checks) > 1)}{verdict.evidence}.")
+        if verdict.noisy and verdict.smaller != CLOSE:
+            said.append("More seeds could change this.")
+        if verdict.outcome == NOT_RUN:
+            said.append(f"To settle it: clnb reproduce {claim.plan}")
+        rows.append([f"{claim.text} ({claim.where})", verdict.label, " ".join(said)])
+    return Grid(f"The {name.upper()} paper", ["Claim", "Verdict", "Evidence"], rows)

@@ -1,0 +1,114 @@
+"""The loop over a run's tasks. It listens to the learner's own loop over epochs and steps."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from clnb.data import Benchmark, Task
+from clnb.experiment.checkpoint import Checkpoint, Progress
+from clnb.experiment.evaluate import score
+from clnb.experiment.records import Matrix
+from clnb.experiment.stream import Stream
+from clnb.learners import Learner
+from clnb.learners.parts.monitor import Monitor
+
+
+class Step(NamedTuple):
+    """What `on_step` is told after each batch. The three numbers count from 0."""
+
+    learner: Learner
+    task: int
+    epoch: int
+    step: int
+    loss: Tensor
+
+
+def clocks() -> tuple[float, float]:
+    """The wall clock and the processor's."""
+    return time.perf_counter(), time.process_time()
+
+
+class Loop(Monitor):
+    """Takes a learner through the tasks that it has not finished."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        benchmark: Benchmark,
+        saves: Checkpoint | None,
+        bar: Any,
+        started: tuple[float, float],
+        on_step: Callable[[Step], object] | None = None,
+    ) -> None:
+        self.learner, self.benchmark, self.saves, self.bar = learner, benchmark, saves, bar
+        self.done = saves.resume_tasks(learner) if saves else Progress()
+        self.clock, self.on_step = started, on_step
+        self.phases = 0  # the calls of `fit` within the current task
+
+    def run(self) -> Progress:
+        """Learn and score each task, and return what was measured."""
+        self.learner._monitor = self
+        for index in range(self.done.tasks, len(self.benchmark)):
+            last = index == len(self.benchmark) - 1
+            self._learn(self.benchmark[index], last)
+            if last or not self.learner.joint:
+                self._score(index, last)
+            self.done.tasks += 1
+            self._lap()
+            if self.saves:
+                self.saves.save_task(self.learner, self.done)
+        self.learner._monitor = Monitor()
+        return self.done
+
+    def epochs(self, task: Task, trains: nn.Module | None) -> Iterator[int]:
+        phase, self.phases = self.phases, self.phases + 1
+        if not self.saves or trains is None:
+            yield from range(task.epochs)
+            return
+        self._lap(training=True)
+        first = self.saves.resume_epochs(self.learner, self.done, phase, trains)
+        self.bar.n += first * task.steps
+        one_phase = type(self.learner).learn is Learner.learn  # so the task's save comes next
+        for epoch in range(first, task.epochs):
+            yield epoch
+            self._lap(training=True)
+            if epoch + 1 < task.epochs or not one_phase:
+                self.saves.save_epoch(self.learner, self.done, epoch + 1, phase, trains)
+                self._lap()
+
+    def stepped(self, task: Task, epoch: int, step: int, loss: Tensor) -> None:
+        if self.on_step:
+            self._lap(training=True)
+            with torch.random.fork_rng([]):  # whatever the watcher draws, training draws the same
+                self.on_step(Step(self.learner, task.index, epoch, step, loss))
+            self._lap()
+
+    def _learn(self, task: Task, last: bool) -> None:
+        learner, tasks = self.learner, len(self.benchmark)
+        self.bar.n, self.bar.total, self.phases = task.index * len(task), tasks * len(task), 0
+        self.bar.set_postfix_str(f"task {task.index + 1} of {tasks}")
+        self._lap()
+        learner.learn(Stream.of(task, self.bar, learner.protocol.online and not learner.revisits))
+        if last:
+            learner.finish()
+        self._lap(training=True)
+
+    def _score(self, index: int, last: bool) -> None:
+        benchmark, whole = self.benchmark, self.benchmark.options.scoring == "all"
+        first = 0 if whole or last else index
+        # Inferring the task can cost a pass for each task, so it waits for the last row.
+        without_task = (last and whole) or benchmark.protocol.scenario == "class"
+        for name, row in score(self.learner, benchmark, without_task, first).items():
+            empty: Matrix = [[None] * len(benchmark) for _ in range(len(benchmark))]
+            self.done.rows.setdefault(name, empty)[index][first : index + 1] = row
+
+    def _lap(self, training: bool = False) -> None:
+        self.learner.runtime.wait()
+        before, self.clock = self.clock, clocks()
+        seconds = self.clock[0] - before[0]
+        self.done.cpu_seconds += self.clock[1] - before[1]
+        self.done.seconds += seconds
+        self.done.train_seconds += seconds if training else 0

@@ -1,0 +1,1 @@
+"""The reference points: no defence, no sharing, and all the data at once."""

@@ -1,0 +1,5 @@
+"""CTN and its variants."""
+
+from clnb.learners.ctn.ctn import CTN
+
+__all__ = ["CTN"]

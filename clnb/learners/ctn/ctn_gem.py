@@ -1,0 +1,51 @@
+"""CTN with GEM in place of behavioural cloning (Table 8 of its paper)."""
+
+from torch import Tensor
+
+from clnb.data import Batch
+from clnb.learners.ctn.ctn import CTN
+from clnb.learners.parts.projection import (
+    earlier_tasks,
+    flat_gradient,
+    memory_gradients,
+    project,
+    step_along,
+)
+from clnb.settings import Strength
+
+
+class CTNGEM(CTN):
+    """CTN whose inner step is replay under GEM's constraints, with no cloning.
+
+    The gradient of CE(new) + CE(replay) is turned until it raises no earlier task's loss on the
+    episodic memory. As in GEM, a batch takes longer with each task.
+
+    Citation: Pham et al., Contextual Transformation Networks for Online Continual Learning, ICLR
+    2021, Appendix D.
+
+    Departures: the paper gives no details. The earlier tasks' gradients, which are most of the
+    cost, are computed once a batch and serve all its inner steps.
+
+    Defaults: CTN's and GEM's, untuned together.
+    """
+
+    name = "ctn_gem"
+
+    strength: Strength = 0
+    """λ of the cloning term, which is off."""
+    margin: Strength = 0.5
+    """γ of `gem`."""
+    ridge: Strength = 1e-3
+    """ε of `gem`."""
+
+    def observe(self, batch: Batch) -> Tensor:
+        self.constraints = memory_gradients(self, earlier_tasks(self.memories.episodic))
+        loss = super().observe(batch)
+        del self.constraints
+        return loss
+
+    def inner_step(self, new: Batch, old: Batch | None) -> Tensor:
+        loss = self.loss(new, old)
+        gradient = flat_gradient(self, loss)
+        step_along(self, project(gradient, self.constraints, self.margin, self.ridge))
+        return loss.detach()

@@ -1,0 +1,28 @@
+"""Marking the updates that `clnb.fast` may record, or replace by an equal one."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from torch import Tensor
+
+from clnb.data import Batch
+
+Update = TypeVar("Update", bound=Callable[..., Tensor])
+
+
+def tensor_step(update: Update) -> Update:
+    """Mark a method that takes batches (or `None`), changes only tensors and returns the loss.
+
+    With `capture=true` it is replayed as a CUDA graph, so it must not read a tensor's value in
+    Python, draw from `self.rng` or write to a memory.
+    """
+
+    @wraps(update)
+    def run(learner: Any, *batches: Batch | None) -> Tensor:
+        if faster := getattr(learner, "_fast_steps", None):
+            return faster(update, *batches)
+        return update(learner, *batches)
+
+    run.is_tensor_step = True  # type: ignore[attr-defined]
+    return cast(Update, run)

@@ -1,0 +1,1 @@
+"""Methods that hold the weights, or their outputs, near earlier values."""

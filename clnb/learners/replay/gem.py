@@ -1,0 +1,60 @@
+"""Gradient Episodic Memory (Lopez-Paz and Ranzato, NeurIPS 2017)."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from clnb.data import Batch, TaskSpec
+from clnb.learners.base import Learner
+from clnb.learners.parts.projection import (
+    earlier_tasks,
+    flat_gradient,
+    memory_gradients,
+    project,
+    step_along,
+)
+from clnb.memories import Ring
+from clnb.settings import Count, Size, Strength
+
+
+class GEM(Learner):
+    """Turn each gradient until it raises no earlier task's loss on its memory.
+
+    The stored samples are constraints, and are never trained on. Each step takes a backward pass
+    for every earlier task, so it slows as tasks add up.
+
+    Citation: Lopez-Paz and Ranzato, Gradient Episodic Memory for Continual Learning, NeurIPS 2017.
+
+    Departures: passes over the memory leave batch norm's running statistics alone.
+
+    Defaults: Appendix C.5 of CTN's paper. CORe50 and the many-epoch benchmarks are untuned.
+    """
+
+    name = "gem"
+    defaults = {"split_mini_imagenet": {"lr": 0.05}}
+
+    memory: Size = 50
+    updates: Count = 1
+    margin: Strength = 0.5
+    """γ: when a gradient is turned, the least that it takes of each earlier task's gradient."""
+    ridge: Strength = 1e-3
+    """ε, which keeps the quadratic program well posed."""
+
+    def build(self) -> None:
+        super().build()
+        self.episodic = Ring(self.memory, self.rng, self.protocol.augmentation)
+
+    def grow(self, spec: TaskSpec) -> None:
+        super().grow(spec)
+        self.episodic.grow()
+
+    def observe(self, batch: Batch) -> Tensor:
+        self.episodic.add(batch)
+        for _ in range(self.updates):
+            loss = F.cross_entropy(self(batch.x, batch.tasks), batch.y)
+            step_along(self, self.constrain(flat_gradient(self, loss)))
+        return loss.detach()
+
+    def constrain(self, gradient: Tensor) -> Tensor:
+        """The gradient to step along, given the new batch's."""
+        rows = memory_gradients(self, earlier_tasks(self.episodic))
+        return project(gradient, rows, self.margin, self.ridge)

@@ -1,0 +1,1 @@
+"""Many runs: plan files, workers, Slurm and tuning."""

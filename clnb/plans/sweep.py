@@ -1,0 +1,113 @@
+"""What a benchmark notebook does with its parameters: it runs what has no record yet."""
+
+import traceback
+from collections import deque
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import Timeout
+
+from clnb.experiment.records import Record, run_key
+from clnb.plans.grid import Run, expand
+from clnb.plans.results import DEFAULT_FOLDER, Results
+
+SMOKE = {"tasks": 2, "epochs": 1, "fraction": 0.1}
+
+
+class RunsFailed(RuntimeError):
+    """Some of a notebook's runs did not finish. Each has a log."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The records of the runs that were asked for, and a message for each that failed."""
+
+    folder: Path | None
+    """`None` stands for the published results."""
+    records: list[Record] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+    def check(self) -> None:
+        """Raise if a run failed, so that papermill's exit code tells of it."""
+        if self.failures:
+            raise RunsFailed("\n".join(self.failures))
+
+
+def run_missing(
+    benchmark: str,
+    methods: str | Sequence[str] = (),
+    seeds: int | Sequence[int] = (0,),
+    settings: dict[str, Any] | Sequence[dict[str, Any]] | None = None,
+    results_dir: str | Path | None = None,
+    *,
+    device: str | None = None,
+    runs: Sequence[Sequence[Any]] = (),
+    smoke: bool = False,
+) -> Sweep:
+    """Run each method on each seed, unless its record exists. A failure stops no other run.
+
+    Args:
+        benchmark: a benchmark's name.
+        methods: names, or paths such as `"my_file.py:Mine"`. With none, nothing is run.
+        seeds: a seed, or a list of them.
+        settings: settings for every method, or a list of such sets to run in turn.
+        results_dir: the folder of records. The default is `runs`.
+        device: as in `clnb.run`.
+        runs: further runs, each `[method, seed, settings]`. This is how a plan hands them out.
+        smoke: whether to cut each run to two short tasks.
+    """
+    wanted = [Run(method, benchmark, seed, own) for method, seed, own in runs]
+    if methods:
+        wanted += expand(
+            benchmark, methods, [seeds] if isinstance(seeds, int) else seeds, settings or {}
+        )
+    if not wanted and results_dir is None:
+        return Sweep(None)
+    wanted = [replace(run, settings=run.settings | SMOKE) if smoke else run for run in wanted]
+    wanted = list({run.key: run for run in wanted}.values())  # which checks them all first
+    results = Results(DEFAULT_FOLDER if results_dir is None else str(results_dir))
+    sweep, stored = Sweep(results.folder), results.by_key()
+    queue = deque((run, False) for run in wanted)
+    while queue:
+        run, wait = queue.popleft()
+        identity = run.resolve().identity()
+        name = results.name(identity)
+        try:
+            with results.lock(name).acquire(timeout=-1 if wait else 0):
+                record = stored.get(run_key(identity)) or results.record(name)
+                outcome = record or _attempt(run, name, results, device, bar=bool(runs))
+        except Timeout:
+            queue.append((run, True))  # another process has it: come back after the rest
+            continue
+        if isinstance(outcome, str):
+            sweep.failures.append(f"{run}: {outcome} See {results.log(name)}")
+            print(f"{run}: failed")
+        else:
+            sweep.records.append(outcome)
+            print(f"{run}: ACC {outcome['acc']:.2f}{' (already done)' if record else ''}")
+    return sweep
+
+
+def _attempt(run: Run, name: str, results: Results, device: str | None, bar: bool) -> Record | str:
+    """Do a run with its output going to its log. Returns its record, or what went wrong."""
+    with (
+        results.log(name).open("a", 1, encoding="utf-8") as log,
+        redirect_stdout(log),
+        redirect_stderr(log),
+    ):
+        if results.logged(name):
+            print()  # a killed attempt leaves its progress bar's line open
+        print(f"{datetime.now():%Y-%m-%d %H:%M:%S} started {run}")
+        try:
+            record = results.finish(run.resolve(), name, device, progress=bar)
+        except (Exception, SystemExit) as error:  # a user's method may raise anything
+            traceback.print_exc()
+            reason = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".") + "."
+            print(f"failed: {reason}")
+            return reason
+        print(f"finished with ACC {record['acc']:.2f}")
+    return record

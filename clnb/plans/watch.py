@@ -1,0 +1,88 @@
+"""Following a plan's work through the results folder, which is all that its jobs share."""
+
+from typing import TextIO
+
+from clnb.plans.estimate import duration
+from clnb.plans.grid import Run
+from clnb.plans.jobs import BenchmarkJob, Job, NotebookJob, pack
+from clnb.plans.notebooks import Notebook
+from clnb.plans.results import Results
+from clnb.plans.summary import Item
+
+
+class Watch:
+    """Makes jobs of the items that are left, and updates each item as its files appear."""
+
+    def __init__(self, items: list[Item], results: Results, stream: TextIO | None) -> None:
+        self.items = [item for item in items if item.state == "left"]
+        self.results, self.stream, self.ended = results, stream, 0
+        self.start = {item.name: results.logged(item.name) for item in self.items}
+        self.seen = dict(self.start)
+
+    def stages(self, workers: int, device: str | None) -> list[list[Job]]:
+        """The benchmark runs in batches, and then the other notebooks, which may read records."""
+        runs = {item.name: item.work for item in self.items if isinstance(item.work, Run)}
+        seconds = {i.name: i.estimate.seconds if i.estimate else None for i in self.items}
+        jobs: list[Job] = [
+            BenchmarkJob(
+                self.results,
+                runs[names[0]].benchmark,
+                {name: [runs[name].method, runs[name].seed, runs[name].settings] for name in names},
+                device,
+            )
+            for names in pack(runs, seconds, workers)
+        ]
+        others = [item.work for item in self.items if isinstance(item.work, Notebook)]
+        later: list[Job] = [NotebookJob(self.results, notebook) for notebook in others]
+        if self.items:
+            self.say(f"{len(self.items)} to run. Logs: {self.results.folder / '_logs'}")
+        return [stage for stage in (jobs, later) if stage]
+
+    def say(self, text: str) -> None:
+        """Tell the user."""
+        if self.stream:
+            print(text, file=self.stream, flush=True)
+
+    def look(self) -> None:
+        """Tell of the items that have ended since the last look. Only logs that grew are read."""
+        for item in self.items:
+            if (
+                item.state == "left"
+                and (size := self.results.logged(item.name)) > self.seen[item.name]
+            ):
+                self.seen[item.name] = size
+                self._update(item)
+
+    def close(self) -> None:
+        """Settle every item, now that the jobs have ended."""
+        for item in self.items:
+            self._update(item, otherwise="Its job ended before it did.")
+
+    def _update(self, item: Item, otherwise: str = "") -> None:
+        results, known = self.results, item.state != "left"
+        record = results.record(item.name)
+        done = record if isinstance(item.work, Run) else results.notebook(item.name).exists()
+        last = self._last_line(item)
+        # A notebook can also fail after its runs, while it draws.
+        reason = last.removeprefix("failed: ") if last.startswith("failed: ") else ""
+        if reason or (otherwise and not done):
+            item.state, item.log = "failed", results.log(item.name)
+            item.reason = reason or otherwise
+            if not reason:
+                results.note(item.name, f"\nfailed: {otherwise}")
+        elif done:
+            item.state = "ran"
+        if item.state != "left" and not known:
+            self.ended += 1
+            score = (
+                f"ACC {record['acc']:.2f} in {duration(record['seconds'])}" if record else "done"
+            )
+            outcome = score if item.state == "ran" else "failed"
+            self.say(f"[{self.ended}/{len(self.items)}] {item}: {outcome}")
+
+    def _last_line(self, item: Item) -> str:
+        if not self.results.logged(item.name):
+            return ""
+        with self.results.log(item.name).open("rb") as log:
+            log.seek(self.start[item.name])  # what earlier attempts wrote does not count
+            return log.read().decode(errors="replace").rstrip().rpartition("\n")[2]

@@ -1,0 +1,249 @@
+from functools import cache
+
+import pytest
+
+from clnb.book.papers import Cell, beside, closest, counts, paper, sweeps
+from clnb.book.papers.checks import leads, never_forgets, reaches
+from clnb.book.papers.claims import Claim
+from clnb.book.papers.scoreboard import CLAIMS, decide, verdicts
+from clnb.experiment.setup import Setup
+from clnb.plans.plan import read_plan
+from tests.report.support import record
+
+MNIST, CIFAR, TENTH = "permuted_mnist", "split_cifar100", {"fraction": 0.1}
+CTN, ER, GEM = (Cell(method, MNIST, paper={"acc": [79.0]}) for method in ("ctn", "er", "gem"))
+TABLES = [(name, key) for name in ("ctn", "ccll") for key in paper(name).tables]
+
+
+def runs(method, *accuracies, **changed):
+    return [record(method, seed, acc, MNIST, **changed) for seed, acc in enumerate(accuracies)]
+
+
+@cache
+def planned(plan):
+    """A made-up record for each run in a plan, with the run's real settings."""
+    found = []
+    for run in read_plan(plan).runs:
+        if run.seed < 3:
+            setup = Setup.resolve(run.method, run.benchmark, run.seed, run.settings)
+            fields = {"settings": setup.settings, "changed": setup.changed, "scale": setup.scale}
+            fields |= {"revision": setup.identity("")["revision"]}
+            fields |= {"also": {"top5": [[90.0]]}, "hardware": {"gpu": "Some GPU"}}
+            found.append(record(run.method, run.seed, 80.0, run.benchmark, fields))
+    return found
+
+
+@pytest.mark.parametrize(("name", "key"), TABLES)
+def test_the_command_under_a_table_fills_every_row_at_the_papers_scale(name, key):
+    table = paper(name).table(key)
+    records = planned(table.plan)
+    for part in table.parts:
+        for cell in part.cells:
+            assert (match := closest(cell, records)) and match.exact, cell
+
+
+@pytest.mark.parametrize("name", CLAIMS)
+def test_the_command_beside_a_claim_settles_it(name):
+    for claim in CLAIMS[name]():
+        if claim.plan:
+            records = planned(claim.plan)
+            assert all((f := check(records)) and f.exact for check in claim.checks), claim.text
+
+
+def test_the_sweeps_plans_make_their_figures():
+    (sweep,) = sweeps.memory_sweeps("split_cifar100", planned("ctn_figure2"))
+    assert len(sweep) == 3 * 4 * len(sweeps.MEMORY_SIZES)
+    assert "not run" not in str(sweeps.semantic_shares(planned("ctn_figure3")))
+
+
+def test_the_closest_run_is_the_most_faithful_and_not_the_best():
+    small, retuned = runs("ctn", 90.0, fraction=0.1), runs("ctn", 95.0, lr=0.5)
+    assert closest(CTN, retuned + small + runs("ctn", 10.0)).runs.first["acc"] == 10
+    assert str(closest(CTN, retuned + small)) == "seed 0; reduced fraction=0.1"
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [{"memory": 200}, {"strength": 0}, {"tuning": True}, {"scenario": "class"}, {"backbone": "x"}],
+)
+def test_a_variant_never_stands_for_the_method(changed):
+    assert closest(CTN, runs("ctn", 80.0, **changed)) is None
+
+
+def test_a_table_labels_both_sides_and_reports_a_miss():
+    (grid,) = beside("ctn", "table1", runs("ctn", 70.0, 72.0), MNIST)
+    rows = {row[0]: dict(zip(grid.header, row, strict=True)) for row in grid.rows}
+    assert (rows["CTN"]["Paper's ACC"], rows["CTN"]["Our ACC"]) == ("79.01 ± 0.65", "71.00 ± 1.41")
+    assert rows["GEM"]["Our ACC"] == "not run"
+    assert "CTN -8.0" in str(grid)
+
+
+def test_a_short_schedule_may_be_retuned_and_the_longest_run_stands():
+    longer, tiny = runs("ctn", 60.0, epochs=15, lr=0.1), runs("ctn", 70.0, epochs=2)
+    assert closest(CTN, tiny + longer).runs.first["acc"] == 60
+
+
+def test_of_two_retuned_schedules_the_one_with_more_seeds_stands():
+    one = runs("ctn", 70.0, epochs=15, lr=0.1)
+    two = runs("ctn", 60.0, 61.0, epochs=15, lr=0.2, batch_size=32)
+    assert closest(CTN, one + two).runs.seeds == [0, 1]
+
+
+def test_a_gap_is_explained_only_where_there_is_one():
+    far, near = (str(beside("ctn", "table7", runs("bcl", acc), MNIST)[0]) for acc in (85.0, 78.0))
+    assert "tuned" in far and "tuned" not in near
+
+
+def test_a_reduced_run_is_marked_in_its_own_row():
+    (grid,) = beside("ctn", "table1", runs("ctn", 50.0, fraction=0.1) + runs("er", 70.0), MNIST)
+    assert [row[0] for row in grid.rows if "reduced" in row[0]] == ["CTN (reduced)"]
+    assert "Ours for CTN: seed 0; reduced fraction=0.1; Some CPU." in grid.notes
+
+
+def ours(table, records, column="Our ACC"):
+    (grid,) = beside("ctn", table, records, CIFAR)
+    return {row[0]: row[grid.header.index(column)] for row in grid.rows}
+
+
+def test_an_ablation_shows_runs_of_one_size():
+    whole, tenth = (record("ctn", 0, acc, CIFAR, **c) for acc, c in [(67.0, {}), (52.0, TENTH)])
+    ablated = record("ctn", 0, 50.0, CIFAR, strength=0, **TENTH)
+    assert ours("table3", [tenth, whole])["CTN"] == "67.00"
+    found = ours("table3", [whole, tenth, ablated])
+    assert (found["CTN (reduced)"], found["no cloning (reduced)"]) == ("52.00", "50.00")
+
+
+@pytest.mark.parametrize("differs", ["processor", "model"])
+def test_seconds_come_from_timed_runs_on_one_processor(differs):
+    def timing(method, seed, seconds, processor, busy=2.0):
+        fields = {"train_seconds": seconds, "cpu_seconds": busy}
+        hardware = {"processor": "Some CPU", differs: processor}
+        return record(method, seed, 50.0, CIFAR, fields | {"hardware": hardware})
+
+    records = [timing("er", 0, 10, "fast"), timing("er", 1, 20, "slow")]
+    records += [timing("ctn", 0, 40, "slow"), timing("ctn", 1, 90, "slow", busy=1.0)]
+    records += [timing("gem", 0, 70, "slow", busy=1.0)]
+    found = ours("table5", records, "Our seconds")
+    assert (found["ER-Ring"], found["CTN"], found["GEM"]) == ("20.0", "40.0", "not timed")
+    er, ctn = Cell("er", CIFAR), Cell("ctn", CIFAR)
+    assert leads(ctn, er, score="train_seconds")(records) is None  # seed 0 ran on two machines
+    records.append(timing("ctn", 2, 45, "slow"))
+    records.append(timing("er", 2, 25, "slow"))
+    assert leads(ctn, er, score="train_seconds")(records).slack == 20
+
+
+def test_a_lead_names_the_settings_that_both_sides_share():
+    records = [record("ctn", 0, 55.0, CIFAR, **TENTH), record("er", 0, 50.0, CIFAR, **TENTH)]
+    found = leads(Cell("ctn", CIFAR, TENTH), Cell("er", CIFAR, TENTH))(records)
+    assert found.evidence.startswith("split_cifar100 fraction=0.1: ACC of ctn minus er is +5.00")
+
+
+def test_a_remark_on_a_reduced_run_goes_with_it():
+    tables = [
+        beside("ctn", "table7", [record("agem", 0, 58.0, CIFAR, **c)], CIFAR) for c in (TENTH, {})
+    ]
+    assert ["rate is too high" in str(grid) for (grid,) in tables] == [True, False]
+
+
+def test_the_papers_task_unknown_figures_stand_apart():
+    (grid,) = beside("ccll", "table1", [])
+    rpsnet = dict(zip(grid.header, grid.rows[1], strict=True))
+    assert (rpsnet["Paper's ACC"], rpsnet["Paper's ACC, task unknown"]) == ("", "88.91")
+
+
+@pytest.mark.parametrize(
+    ("records", "outcome", "hint"),
+    [
+        (runs("ctn", 80.0) + runs("er", 70.0) + runs("gem", 70.0), "held", ""),
+        (runs("ctn", 80.0) + runs("er", 81.0), "did not hold", ""),
+        (runs("ctn", 80.0) + runs("er", 80.0), "did not hold", ""),
+        (runs("ctn", 80.0) + runs("er", 70.0), "not run", "held (1 of 2 comparisons run)"),
+        (runs("ctn", 80.0) + runs("er", 90.0, fraction=0.1), "not run", ""),
+        (
+            runs("ctn", 50.0, fraction=0.1) + runs("er", 60.0, fraction=0.1),
+            "not run",
+            "did not hold (1 of 2 comparisons run), in reduced or changed runs",
+        ),
+    ],
+)
+def test_only_runs_at_the_papers_scale_decide_a_claim(records, outcome, hint):
+    verdict = decide(Claim("", "", "", [leads(CTN, ER), leads(CTN, GEM)]), records)
+    assert (verdict.outcome, verdict.hint) == (outcome, hint)
+
+
+def test_a_lead_within_the_noise_says_so():
+    ctn = runs("ctn", 80.0, 81.0, 82.0)
+    assert leads(CTN, ER)(ctn + runs("er", 70.0, 85.0, 80.0)).noisy
+    assert not leads(CTN, ER)(ctn + runs("er", 70.0, 71.5, 72.0)).noisy
+
+
+def test_a_figure_is_reached_within_two_points():
+    assert reaches(CTN)(runs("ctn", 77.5)).slack > 0 > reaches(CTN)(runs("ctn", 76.5)).slack
+
+
+def test_a_reduced_run_that_falls_short_is_quoted_and_refutes_nothing():
+    claim = Claim("Table 1", "", "ctn_table1", [reaches(CTN)])
+    verdict = decide(claim, runs("ctn", 50.0, fraction=0.1))
+    assert verdict.label == "not run" and "50.00" in verdict.evidence
+
+
+@pytest.mark.parametrize(
+    ("theirs", "smaller"),
+    [
+        ([40.0], "held"),
+        ([49.0], "too close to call"),
+        ([51.0], "too close to call"),
+        ([60.0], "did not hold"),
+        ([49.0, 50.1, 50.9], "held"),
+        ([40.0, 58.0, 45.0], "too close to call"),
+    ],
+)
+def test_a_smaller_scale_gives_one_of_three_verdicts(theirs, smaller):
+    records = runs("ctn", 50.0, 51.0, 52.0, **TENTH) + runs("er", *theirs, **TENTH)
+    verdict = decide(Claim("", "", "", [leads(CTN, ER)]), records)
+    assert (verdict.outcome, verdict.smaller, verdict.scale) == ("not run", smaller, "fraction=0.1")
+
+
+def test_a_smaller_verdict_never_mixes_sizes():
+    records = runs("ctn", 50.0, **TENTH) + runs("er", 40.0, **TENTH) + runs("gem", 40.0, **TENTH)
+    records += runs("ctn", 55.0, fraction=0.25) + runs("er", 65.0, fraction=0.25)
+    verdict = decide(Claim("", "", "", [leads(CTN, ER), leads(CTN, GEM)]), records)
+    assert (verdict.smaller, verdict.scale) == ("held", "fraction=0.1")
+
+
+def test_a_verdict_uses_the_runs_that_the_table_shows():
+    shown = [record("er", seed, 70.0, MNIST, epochs=5, lr=0.1) for seed in (1, 2)]
+    records = shown + runs("er", 60.0, epochs=5, lr=0.2) + runs("ctn", 65.0, epochs=5)
+    assert closest(ER, records).runs.records == shown
+    assert leads(CTN, ER)(records) is None  # not the other ER, though it shares CTN's seed
+
+
+def test_a_superseded_run_stands_for_nothing():
+    old, new = (record("mer", fields={"revision": n}, benchmark=MNIST) for n in (1, 2))
+    assert closest(Cell("mer", MNIST), [old]) is None
+    assert closest(Cell("mer", MNIST), [old, new]).runs.records == [new]
+
+
+def test_a_control_is_compared_at_each_size_that_was_run():
+    full = runs("ctn", 79.0) + runs("er", 76.0)
+    tenth = runs("ctn", 50.0, fraction=0.1) + runs("er", 51.0, fraction=0.1)
+    rows = sweeps.paired_control("ctn", ["er"], [CTN.benchmark], tenth + full).rows
+    assert [row[2].split()[0] for row in rows] == ["+3.00", "-1.00"]
+
+
+def test_any_change_of_an_old_task_refutes_no_forgetting():
+    still = record("ccll", fields={"matrix": [[80.0, None], [80.0, 70.0]]})
+    assert never_forgets("ccll")([still]).slack == 0
+    assert never_forgets("ccll")([still, record("ccll")]).slack == -5
+
+
+def test_with_no_records_only_the_counts_are_decided():
+    found = verdicts("ctn", []) + verdicts("ccll", [])
+    assert all((v.outcome == "not run") == (v.claim.plan is not None) for v in found)
+    (failed,) = [v for v in found if v.outcome == "did not hold"]
+    assert "59,200" in failed.claim.text
+
+
+def test_a_task_stores_more_than_the_paper_counts():
+    first, second = counts.ccll_stored_bytes(2)
+    assert second - first > 4 * counts.ccll_growth().task_parameters
