@@ -2,22 +2,36 @@
 
 import importlib
 import sys
-from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from clnb import data, learners, memories, metrics, models, moved
-from clnb.data import Batch, Benchmark, Task, load_benchmark
-from clnb.errors import Diverged, InputError
-from clnb.experiment.evaluate import evaluate
-from clnb.experiment.loop import Step
-from clnb.experiment.run import Result, run
-from clnb.experiment.storage import load, save
-from clnb.learners import Learner
-from clnb.models import calibrate
+from clnb import moved
+
+if TYPE_CHECKING:
+    from clnb import data, learners, memories, metrics, models
+    from clnb.data import Batch, Benchmark, Task, load_benchmark
+    from clnb.errors import Diverged, InputError
+    from clnb.experiment.evaluate import evaluate
+    from clnb.experiment.loop import Step
+    from clnb.experiment.run import Result, run
+    from clnb.experiment.storage import load, save
+    from clnb.learners import Learner
+    from clnb.models import calibrate
 
 sys.meta_path.insert(0, moved.Finder())
 
-__version__ = version("clnb")
+# Each name loads on first use, so that a command starts before PyTorch has.
+_HOMES = {
+    "data": "Batch Benchmark Task load_benchmark",
+    "errors": "Diverged InputError",
+    "experiment.evaluate": "evaluate",
+    "experiment.loop": "Step",
+    "experiment.run": "Result run",
+    "experiment.storage": "load save",
+    "learners": "Learner",
+    "models": "calibrate",
+    "plans.reproduce": "reproduce",
+    "plans.tune": "tune",
+}
 __all__ = [
     "Batch",
     "Benchmark",
@@ -42,9 +56,13 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """These load on first use, so that `import clnb` needs no plotting or notebook package."""
-    if name in ("report", "lifelong"):
-        return importlib.import_module(f"clnb.{name}")
-    if name in ("tune", "reproduce"):
-        return getattr(importlib.import_module(f"clnb.plans.{name}"), name)
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("clnb")
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(importlib.import_module(f"clnb.{home}"), name)
     return moved.attribute(__name__, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "lifelong", "report", "reproduce", "tune"]

@@ -4,6 +4,7 @@ import importlib
 import sys
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -51,11 +52,13 @@ NAMES = {
 
 
 def attribute(module: str, name: str) -> Any:
-    """For a module's `__getattr__`: what it once had under this name."""
+    """For a module's `__getattr__`: a submodule, or what it once had under this name."""
     if (path := f"{module}.{name}") in NAMES:
         return getattr(importlib.import_module(NAMES[path]), name)
     if path in MODULES:
         return importlib.import_module(MODULES[path])
+    if "__path__" in vars(sys.modules[module]) and name[0].isalpha() and find_spec(path):
+        return importlib.import_module(path)
     raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
 

@@ -43,7 +43,7 @@ class Runtime:
         module.to(self.device)
         if self.channels_last:
             for layer in module.modules():
-                if isinstance(layer, nn.Conv2d):
+                if isinstance(layer, nn.Conv2d) and "_keeps_layout" not in vars(layer):
                     layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
 
     def compile_module(self, module: nn.Module) -> None:

@@ -31,6 +31,21 @@ Share = Annotated[_Float, Field(ge=0, le=1)]
 """A number from 0 to 1."""
 
 
+LIMITS = {
+    **dict.fromkeys(["epochs", "pretrain_epochs", "passes", "updates", "trials", "shift"], 100_000),
+    **dict.fromkeys(["embedding", "rank", "new_units", "new_filters", "alpha", "beta"], 65_536),
+    "memory": 100_000_000,
+    "chunk": 10_000_000,
+    "parallel": 1_000,
+    "threads": 1_024,
+    "width": 1_000,
+    "adapter_width": 1_000,
+}
+"""The most that each of these may be. They are far above any real use, and catch slips."""
+LARGEST = 1e30
+"""The most that any other rate or strength may be: float32 ends not far above."""
+
+
 def declared(owner: type) -> dict[str, Any]:
     """The type of each setting of a class, its bases' settings included."""
     # A class may have a method under a name that has become a setting since it was written.
@@ -63,7 +78,11 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def _convert(name: str, kind: Any, value: Any) -> Any:
     try:
-        return _adapter(kind).validate_python(value)
+        converted = _adapter(kind).validate_python(value)
     except ValidationError as error:
         reason = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input", "it")
         raise InputError(f"Bad setting {name}={value!r}: {reason}.") from None
+    limit = LIMITS.get(name, LARGEST)
+    if kind in (Count, Size, Rate, Strength, Count | None) and (converted or 0) > limit:
+        raise InputError(f"Bad setting {name}={value!r}: the limit is {limit:,}.")
+    return converted

@@ -29,6 +29,18 @@ def tiny(tasks=PAIRS, per_class=12, side=8, **defaults):
     return clnb.Benchmark.from_dataset(*small_digits(per_class, side), tasks, **defaults)
 
 
+def blobs(labels, count=10, shape=(1, 8, 8), seed=0):
+    """Rows of well separated classes. A label has the same centre in every call."""
+    noise, rows = torch.Generator().manual_seed(seed), []
+    for label in labels:
+        own = torch.Generator().manual_seed(sum(map(ord, str(label))))
+        centre = torch.rand(shape, generator=own)
+        rows += [
+            (0.8 * centre + 0.2 * torch.rand(shape, generator=noise), label) for _ in range(count)
+        ]
+    return rows
+
+
 def small_cnn():
     """A backbone of a few hundred weights."""
     return nn.Sequential(nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 8, 3))

@@ -5,8 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from clnb.data import Benchmark, Protocol, Samples
-from clnb.data.benchmark import Part
+from clnb.data import Benchmark, Part, Protocol, Samples
 from clnb.data.mnist import digits
 
 # Chosen on held-out training images.

@@ -1,6 +1,7 @@
 """The `clnb` command: it parses arguments and calls the library."""
 
 import argparse
+import errno
 import sys
 import warnings
 from collections.abc import Sequence
@@ -34,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return arguments.call(arguments) or 0
     except (InputError, OSError, Diverged) as error:
         print(f"clnb: {error}", file=sys.stderr)
-        return 1 if isinstance(error, Diverged) else 2
+        no_room = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        return 1 if isinstance(error, Diverged) or no_room else 2
     except KeyboardInterrupt:
         print("clnb: interrupted", file=sys.stderr)
         return 130

@@ -11,7 +11,6 @@ from typing import Any
 import clnb
 from clnb.cli.arguments import add_settings
 from clnb.errors import InputError
-from clnb.settings import checked, declared
 
 _OWN = "file.py:function, if the model was made with your own network"
 
@@ -51,6 +50,8 @@ def add_commands(commands: Any) -> None:
 
 
 def _learn(arguments: argparse.Namespace) -> None:
+    from clnb.settings import checked, declared  # slow to import, and `--help` has no need of it
+
     report = clnb.lifelong.learn(
         arguments.model,
         arguments.photos,

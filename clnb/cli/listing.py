@@ -1,11 +1,9 @@
 """`clnb list`."""
 
 import argparse
-import inspect
 from typing import Any
 
-import clnb
-from clnb.plans.plan import shipped_plans
+from clnb import summaries
 
 
 def add_commands(commands: Any) -> None:
@@ -14,13 +12,10 @@ def add_commands(commands: Any) -> None:
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    methods = clnb.learners.methods()
     sections = {
-        "Methods": {
-            n: (inspect.getdoc(m) or "").split("\n")[0] for n, m in sorted(methods.items())
-        },
-        "Benchmarks": {name: recipe.summary for name, recipe in clnb.data.BENCHMARKS.items()},
-        "Plans": shipped_plans(),
+        "Methods": summaries.methods(),
+        "Benchmarks": summaries.BENCHMARKS,
+        "Plans": summaries.plans(),
     }
     for title, entries in sections.items():
         print(title, *(f"  {name:<21}{summary}" for name, summary in entries.items()), sep="\n")

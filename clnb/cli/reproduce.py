@@ -5,7 +5,7 @@ from typing import Any
 
 import clnb
 from clnb.cli.arguments import add_device
-from clnb.plans.results import DEFAULT_FOLDER
+from clnb.files import DEFAULT_FOLDER
 
 
 def add_commands(commands: Any) -> None:

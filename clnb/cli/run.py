@@ -8,8 +8,6 @@ from typing import Any
 import clnb
 from clnb.cli.arguments import add_device, add_settings
 from clnb.errors import InputError
-from clnb.experiment.run import execute
-from clnb.experiment.setup import Setup
 
 
 def add_commands(commands: Any) -> None:
@@ -26,12 +24,12 @@ def add_commands(commands: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    setup = Setup.resolve(
+    setup = clnb.experiment.setup.Setup.resolve(
         arguments.method, arguments.benchmark, arguments.seed, dict(arguments.set)
     )
     if arguments.out:
-        _check_writable(arguments.out)
-    result = execute(setup, arguments.device, arguments.checkpoint)
+        _check_writable(arguments.out.expanduser())
+    result = clnb.experiment.run.execute(setup, arguments.device, arguments.checkpoint)
     print(result)
     for name, matrix in result.record["also"].items():
         print(f"{name}: ACC {clnb.metrics.acc(matrix):.2f}")

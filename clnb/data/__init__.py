@@ -4,9 +4,10 @@ from typing import Any
 
 from clnb import moved
 from clnb.data.augment import Augmentation
-from clnb.data.batch import Batch, as_images, to_float
+from clnb.data.batch import Batch, to_float
 from clnb.data.benchmark import Benchmark, Options
 from clnb.data.catalogue import BENCHMARKS, find_benchmark, load_benchmark
+from clnb.data.inputs import as_images
 from clnb.data.protocol import Protocol
 from clnb.data.samples import Samples
 from clnb.data.task import Label, Part, Task, TaskSpec

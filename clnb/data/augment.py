@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from clnb.data.batch import rows_on, to_float
+from clnb.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,11 @@ class Augmentation:
     def __call__(self, raw: Tensor, rng: np.random.Generator) -> Tensor:
         """Float images for the network, each moved by its own draw from `rng`."""
         x = to_float(raw)
-        count, _, height, width = x.shape
-        if not (count and (self.shift or self.flip or self.rotate)):
+        if not (len(x) and (self.shift or self.flip or self.rotate)):
             return x
+        if x.ndim != 4:
+            raise InputError("Only images can be shifted and mirrored: set shift=0 and flip=false.")
+        count, _, height, width = x.shape
         angle = np.radians(rng.uniform(-self.rotate, self.rotate, count))
         mirror = rng.choice([-1, 1], count) if self.flip else 1
         right, down = rng.integers(-self.shift, self.shift + 1, (2, count))

@@ -10,9 +10,10 @@ from pydantic import Field
 
 from clnb import seeds
 from clnb.data import custom
+from clnb.data.inputs import Kind
 from clnb.data.protocol import Protocol, Scenario
 from clnb.data.samples import Samples, fingerprint
-from clnb.data.task import Label, Part, Task, TaskSpec
+from clnb.data.task import Label, Origin, Part, Task, TaskSpec
 from clnb.errors import InputError
 from clnb.settings import Count, Share, Size, checked, declared
 
@@ -73,10 +74,11 @@ class Benchmark:
         device: str | torch.device = "cpu",
         data_fingerprint: str | None = None,
         drawn_with: int | None = None,
+        shipped: bool = False,
         **settings: Any,
     ) -> None:
         protocol = replace(protocol, defaults={"tasks": len(parts)} | protocol.defaults)
-        self.drawn_with = drawn_with
+        self.drawn_with, self.shipped = drawn_with, shipped
         self.options = replace(
             Options.resolve(protocol, **settings), data_seed=self.data_seed(seed)
         )
@@ -92,16 +94,31 @@ class Benchmark:
         tasks: int | Sequence[Sequence[Label]] = 5,
         *,
         name: str = "custom",
+        kind: Kind = "auto",
         **defaults: Any,
     ) -> "Benchmark":
-        """Split two data sets of `(image, label)` pairs into tasks.
+        """Split two data sets of `(sample, label)` pairs into tasks.
 
         `tasks` is a number of even groups of the sorted labels, or the groups themselves.
         The default is one pass, a head a task and a backbone that suits the image size;
-        `epochs`, `batch_size`, `shared_head`, `backbone` or `lr` change it.
+        `epochs`, `batch_size`, `shared_head`, `backbone` or `lr` change it, for every method.
+        `kind="values"` keeps samples exactly as they are, and `"images"` reads them as pixels.
         """
-        protocol, parts = custom.from_dataset(train, test, tasks, name, defaults)
-        return Benchmark(protocol, parts)
+        return Benchmark(*custom.from_dataset(train, test, tasks, name, kind, defaults))
+
+    @staticmethod
+    def from_tasks(
+        tasks: Sequence[tuple[Any, Any]],
+        *,
+        name: str = "custom",
+        kind: Kind = "auto",
+        **defaults: Any,
+    ) -> "Benchmark":
+        """A task for each `(train, test)` pair of data sets. Tasks may share labels.
+
+        With `shared_head=True`, equal labels share an output. The rest is as in `from_dataset`.
+        """
+        return Benchmark(*custom.from_tasks(tasks, name, kind, defaults))
 
     @property
     def name(self) -> str:
@@ -118,6 +135,12 @@ class Benchmark:
     def labels(self) -> list[list[Label]]:
         """The classes of each task that the data has, whether or not `tasks` stops short of it."""
         return [part.labels for part in self._parts]
+
+    @property
+    def origin(self) -> Origin:
+        """What each task says of where it came from."""
+        apart = self.options.tuning and self.protocol.tuning_tasks
+        return Origin(self.protocol, self.fingerprint + "/tuning" * bool(apart), self.labels)
 
     def data_seed(self, seed: int) -> int | None:
         """The `data_seed` that gives these classes and images to a run with `seed`."""
@@ -138,6 +161,7 @@ class Benchmark:
             device=device or self.device,
             data_fingerprint=self.fingerprint,
             drawn_with=self.drawn_with,
+            shipped=self.shipped,
             **asdict(self.options) | settings,
         )
 
@@ -153,8 +177,8 @@ class Benchmark:
         if options.fraction < 1:
             data = data.divide(options.fraction, seeds.generator(self.seed, "part", spec.index))[0]
         data = data.relabel(torch.tensor(spec.outputs)[data.labels]).to(self.device)
-        augmentation = self.protocol.augmentation
-        return Task(spec, data, options.epochs, options.batch_size, augmentation, self.seed)
+        stream = options.epochs, options.batch_size, self.protocol.augmentation, self.seed
+        return Task(spec, data, *stream, origin=self.origin)
 
     def test(self, index: int) -> Samples:
         """A task's test images, labelled by their place in the task's `labels`."""
@@ -167,6 +191,11 @@ class Benchmark:
         part = self._parts[index]
         if self.options.tuning and not self.protocol.tuning_tasks:
             held, rest = part.train.divide(HELD_OUT, seeds.generator(self.seed, "tuning", index))
+            if len(rest.labels.unique()) < len(held.labels.unique()):
+                raise InputError(
+                    f"tuning=true holds out an image of each class, and a class of task {index} "
+                    "has only one. Add images, or choose settings on other data."
+                )
             return rest, held
         return part.train, part.test
 

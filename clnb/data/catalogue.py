@@ -1,11 +1,13 @@
 """The benchmarks that have a name."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from clnb.data import epoch_benchmarks, online_benchmarks
 from clnb.data.benchmark import Benchmark, Options
+from clnb.data.protocol import Form
 from clnb.data.recipe import Recipe
 from clnb.errors import unknown
 
@@ -33,11 +35,12 @@ def load_benchmark(
     options = Options.resolve(recipe.protocol, **settings)
     drawn_with = seed if options.data_seed is None else options.data_seed
     return Benchmark(
-        recipe.protocol,
+        replace(recipe.protocol, form=Form()),
         recipe.parts(*(load() for load in recipe.sources), drawn_with, options.tuning),
         seed=seed,
         device=device,
         data_fingerprint=recipe.fingerprint(),
         drawn_with=drawn_with if recipe.seeded else None,
+        shipped=True,
         **settings,
     )

@@ -79,8 +79,7 @@ def _cifar100(per_task: int, *more_backbones: str) -> Recipe:
         defaults=CIFAR.defaults | {"tasks": tasks},
         paper_backbones=("resnet18", *more_backbones),
     )
-    summary = f"{tasks} tasks of {per_task} CIFAR-100 classes, 150 epochs, ResNet-18"
-    return Recipe(protocol, summary, [CIFAR100.load], partial(_shuffled, per_task=per_task))
+    return Recipe(protocol, [CIFAR100.load], partial(_shuffled, per_task=per_task))
 
 
 RECIPES = [
@@ -94,7 +93,6 @@ RECIPES = [
             mean=(0.1307,),
             std=(0.3081,),
         ),
-        "5 pairs of the shipped digits, 3 epochs, LeNet; no download",
         [digits],
         partial(_in_order, per_task=2),
         seeded=False,
@@ -108,7 +106,6 @@ RECIPES = [
             std=(0.1980, 0.2010, 0.1970),
             augmentation=Augmentation(shift=4, rotate=10),  # a mirrored digit is not that digit
         ),
-        "5 pairs of SVHN's digits, 150 epochs, ResNet-18",
         [SVHN.load],
         _pairs_in_any_order,
     ),
@@ -122,19 +119,16 @@ RECIPES = [
             defaults=CIFAR.defaults | {"tasks": 6, "backbone": "resnet32"},
             paper_backbones=("resnet32", "resnet18"),
         ),
-        "CIFAR-10, then 5 tasks of 10 CIFAR-100 classes, 150 epochs, ResNet-32",
         [CIFAR10.load, CIFAR100.load],
         _ten_then_hundred,
     ),
     Recipe(
         replace(LARGE, name="imagenet100"),
-        "10 tasks of 10 ImageNet classes, 150 epochs, ResNet-18; your own copy",
         [IMAGENET100.load],
         partial(_shuffled, per_task=10),
     ),
     Recipe(
         replace(LARGE, name="ms_celeb_10k", defaults=LARGE.defaults | FACES),
-        "10 tasks of 1,000 MS-Celeb people, 70 epochs, ResNet-18; your own copy",
         [MS_CELEB_10K.load],
         partial(_shuffled, per_task=1000),
     ),

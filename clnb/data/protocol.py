@@ -1,5 +1,6 @@
 """What a benchmark asks of a learner. It holds no data."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,12 +10,36 @@ Scenario = Literal["task", "class"]
 
 
 @dataclass(frozen=True)
+class Form:
+    """The type and the range of a benchmark's training samples, which later ones must match."""
+
+    type: Literal["bytes", "floats", "integers"] = "bytes"
+    """Bytes are pixels, and reach a network as floats from 0 to 1. The rest reach it unchanged."""
+    low: float = 0.0
+    high: float = 1.0
+    white: int = 255
+    """The whole number that stood for white, if the samples were scaled to 0–1."""
+
+    @property
+    def unit(self) -> bool:
+        """Whether the values are about 0 to 1, and not standardised or on a scale of their own."""
+        return self.type != "integers" and self.low > -0.9 and self.high < 1.9
+
+    def __str__(self) -> str:
+        return (
+            "bytes"
+            if self.type == "bytes"
+            else f"{self.type} from {self.low:.3g} to {self.high:.3g}"
+        )
+
+
+@dataclass(frozen=True)
 class Protocol:
     """The rules of a benchmark, and its default settings."""
 
     name: str
-    shape: tuple[int, int, int]
-    """Channels, height and width of an image."""
+    shape: tuple[int, ...]
+    """Of one sample: for an image, its channels, height and width."""
     online: bool = True
     """One pass over each task."""
     shared_head: bool = False
@@ -33,6 +58,17 @@ class Protocol:
     std: tuple[float, ...] = ()
     augmentation: Augmentation = Augmentation()
     top5: bool = False
+    stated: dict[str, Any] = field(default_factory=dict)
+    """The defaults that the user gave. They beat a method's own."""
+    form: Form | None = None
+    class_names: tuple[str, ...] = ()
+    """What the labels 0, 1, ... stand for, where they number a folder's classes."""
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        """A sample as the built-in backbones see it: a vector is an image of one row."""
+        *channels, height, width = 1, 1, *self.shape
+        return math.prod(channels), height, width
 
     def defaults_for(self, backbone: object = None) -> dict[str, Any]:
         """The default settings when this backbone is used."""

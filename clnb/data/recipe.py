@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clnb import summaries
 from clnb.data.protocol import Protocol
 from clnb.data.samples import fingerprint
 from clnb.data.source import ImageSet
@@ -16,12 +17,16 @@ class Recipe:
     """A named benchmark before its data is loaded."""
 
     protocol: Protocol
-    summary: str
     sources: Sequence[Callable[[], ImageSet]]
     parts: Callable[..., list[Part]]
     """Called with each source's images, then `seed` and `tuning`."""
     seeded: bool = True
     """Whether the seed decides which classes or images each task has."""
+
+    @property
+    def summary(self) -> str:
+        """The benchmark in one line."""
+        return summaries.BENCHMARKS[self.protocol.name]
 
     def fingerprint(self) -> str:
         """A short hash of the data. It loads the data, and downloads it if it must."""

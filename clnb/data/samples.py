@@ -1,7 +1,7 @@
 """Labelled images, before they are cut into batches."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from clnb.data.batch import rows_on
 
 @dataclass(frozen=True)
 class Samples:
-    """`images` is `[N, C, H, W]`, and `labels` holds each one's class number."""
+    """`images` is `[N, C, H, W]`, or any other samples. `labels` holds each one's class number."""
 
     images: Tensor
     labels: Tensor
@@ -29,6 +29,10 @@ class Samples:
     def relabel(self, labels: Tensor) -> "Samples":
         """The same images under other labels."""
         return replace(self, labels=labels)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Samples":
+        """The same labels on changed images."""
+        return replace(self, images=change(self.images))
 
     def to(self, device: str | torch.device) -> "Samples":
         """The samples, ready to be read on `device`."""

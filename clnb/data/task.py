@@ -11,6 +11,7 @@ from torch import Tensor
 from clnb import seeds
 from clnb.data.augment import Augmentation
 from clnb.data.batch import Batch, to_float
+from clnb.data.protocol import Protocol
 from clnb.data.samples import Samples
 
 Label = int | str
@@ -36,6 +37,16 @@ class TaskSpec:
     """Each class's index among the logits: 0, 1, ... unless the head is shared."""
 
 
+class Origin(NamedTuple):
+    """The benchmark that a task comes from, so that a learner can tell whether it fits."""
+
+    protocol: Protocol
+    data: str
+    """The same for two benchmarks only if their samples are."""
+    labels: list[list[Label]]
+    """The classes of each of its tasks."""
+
+
 @dataclass(frozen=True)
 class Task:
     """A task's training stream. `for batch in task` goes through all its epochs."""
@@ -47,6 +58,7 @@ class Task:
     batch_size: int = 10
     augmentation: Augmentation = Augmentation()
     seed: int = 0
+    origin: Origin | None = field(default=None, repr=False, kw_only=True)
 
     @property
     def index(self) -> int:

@@ -21,6 +21,7 @@ from clnb.experiment.identity import IDENTITY, stated_settings
 from clnb.experiment.records import Matrix
 from clnb.experiment.storage import describe, learner_state, read_state, restore, write_state
 from clnb.learners import Learner
+from clnb.learners.parts.fitting import as_network_takes
 from clnb.learners.parts.state import unregistered
 from clnb.runtime import Runtime
 
@@ -119,7 +120,7 @@ class Checkpoint:
         if not self.task_file.exists():
             return Progress()
         state, about = self._read(self.task_file)
-        restore(learner, state, about["specs"])
+        _restore(learner, state, about)
         return Progress(**about["progress"])
 
     def resume_epochs(
@@ -132,7 +133,7 @@ class Checkpoint:
         if about["progress"]["tasks"] != progress.tasks:
             return 0  # the run was killed between saving a task and removing this file
         moments, outside, random = (_take(state, p) for p in ("optimizer/", "outside/", "random/"))
-        restore(learner, state, about["specs"])
+        _restore(learner, state, about)
         if outside and trains is not None:
             trains.load_state_dict(outside)
         for name, optimizer in _optimizers(learner).items():
@@ -175,8 +176,11 @@ class Checkpoint:
         saved, wanted = (run | run.get("settings", {}) for run in (began, self.identity))
         names = [*IDENTITY, *stated_settings(self.identity), *stated_settings(began), "revision"]
         skipped = {"settings"}
-        if "revision" not in began:  # the first release knew less of a run, and hashed less code
+        if (
+            began and "revision" not in began
+        ):  # the first release knew less of a run, and hashed less code
             skipped |= {"revision", "data_seed"}
+            saved["benchmark"] += " (own)" * (wanted["benchmark"] == f"{saved['benchmark']} (own)")
             skipped |= {"code"} if began.get("code") in (None, self.method_file) else set()
         for name in names:
             if name not in skipped and saved.get(name) != wanted.get(name):
@@ -186,6 +190,12 @@ class Checkpoint:
                     f"{_OTHER_CODE if name == 'code' else differs}. Use another folder."
                 )
         return state, about
+
+
+def _restore(learner: Learner, state: dict[str, Any], about: dict[str, Any]) -> None:
+    if "form" not in about["protocol"]:  # the first release held every sample as a float image
+        learner.protocol = as_network_takes(learner.protocol, "mlp")
+    restore(learner, state, about["specs"])
 
 
 def _match_layouts(optimizer: torch.optim.Optimizer) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from clnb.data import Benchmark, to_float
 from clnb.learners import Learner
+from clnb.learners.parts import admission
 from clnb.models import evaluating
 from clnb.runtime import Runtime
 
@@ -31,21 +32,29 @@ def score(
 
     The row begins at task `first`.
     """
-    specs = (
-        benchmark.specs[: len(learner.specs)] if isinstance(learner, Learner) else benchmark.specs
-    )
+    specs = learned = benchmark.specs
+    protocol = benchmark.protocol
+    if isinstance(learner, Learner):
+        specs = admission.learned_as(learner, benchmark.origin, benchmark.specs)
+        learned, protocol = learner.specs, learner.protocol
     device = next(learner.parameters(), torch.empty(0)).device
     values = VALUES_A_BATCH["cpu" if device.type == "cpu" else "other"]
     size = max(16, values // math.prod(benchmark.protocol.shape))
     # Tasks may share labels, and then the right label under another task is still right.
-    labels = [label for spec in specs for label in spec.labels]
+    labels = [label for spec in learned for label in spec.labels]
     numbers = {label: number for number, label in enumerate(labels)}
     column_label = torch.tensor([numbers[label] for label in labels], device=device)
     rows: dict[str, list[float]] = defaultdict(list, accuracy=[])
     runtime = learner.runtime if isinstance(learner, Learner) else Runtime()
     with evaluating(learner), runtime.uncompiled():
-        for spec in specs[first:]:
-            test = benchmark.test(spec.index).to(device)
+        for theirs, spec in list(zip(benchmark.specs, specs, strict=False))[first:]:
+            test = admission.in_form(
+                benchmark.test(theirs.index), benchmark.protocol, protocol, False
+            )
+            test = test.to(device)
+            if theirs.labels != spec.labels:  # the same classes in another order
+                places = torch.tensor([spec.labels.index(label) for label in theirs.labels])
+                test = test.relabel(places.to(device)[test.labels])
             own_label = torch.tensor([numbers[label] for label in spec.labels], device=device)
             right: dict[str, list[Tensor]] = defaultdict(list)
             for raw, y in test.in_order(size):

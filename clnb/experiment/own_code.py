@@ -20,10 +20,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from clnb.data.samples import fingerprint
 from clnb.imports import import_object
-from clnb.models.backbones import own_module
+from clnb.models.own import own_module
 
 _INSTALLED = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
 _BOOKKEEPING = frozenset(vars(nn.Module())) - {"_parameters", "_buffers", "_modules"}
@@ -60,12 +61,16 @@ def _backbone(make: str | Callable[..., nn.Module], seen: Seen) -> Iterator[str]
     make = import_object(make) if isinstance(make, str) else make
     with torch.random.fork_rng([]):
         first, second = own_module(make), own_module(make)
-    drawn = second.state_dict(keep_vars=True)
-    for name, tensor in first.state_dict(keep_vars=True).items():
-        if isinstance(tensor, Tensor) and not torch.equal(tensor, drawn[name]):
+    for tensor, other in zip(_tensors(first), _tensors(second), strict=False):
+        if not is_lazy(tensor) and not torch.equal(tensor, other):
             tensor.detach().zero_()
     yield from _describe(first, seen)
     yield from _describe(make, seen)
+
+
+def _tensors(module: nn.Module) -> list[Tensor]:
+    plain = (value for layer in module.modules() for value in vars(layer).values())
+    return [*module.parameters(), *module.buffers(), *filter(torch.is_tensor, plain)]
 
 
 def _describe(value: Any, seen: Seen) -> Iterator[str]:
@@ -82,8 +87,8 @@ def _describe(value: Any, seen: Seen) -> Iterator[str]:
 
 def _contents(value: Any, seen: Seen) -> Iterator[str]:
     parts: Any = ()
-    if isinstance(value, Tensor):
-        raw = value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+    if isinstance(value, Tensor) and not is_lazy(value):
+        raw = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
         parts = [str(value.dtype), *value.shape, value.requires_grad, hashlib.sha256(raw).digest()]
     elif isinstance(value, np.ndarray | np.generic):
         parts = [*value.shape, hashlib.sha256(value.tobytes()).digest()]

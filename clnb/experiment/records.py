@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from clnb import metrics
 from clnb.errors import InputError
 from clnb.experiment.identity import IDENTITY as IDENTITY
 from clnb.experiment.identity import completed, run_key
@@ -43,13 +45,23 @@ class _Required(BaseModel):
     stored_bytes: int
     fingerprint: str
     hardware: dict[str, Any]
+    cpu_seconds: float | None = None
+    train_flops: int = 0
+    revisits: bool = False
+    runtime: dict[str, Any] = {}
+    code: str | None = None
     implied: list[str] = []
     revision: int = 1
 
     @model_validator(mode="after")
-    def _is_square(self) -> "_Required":
-        if not self.matrix or any(len(row) != len(self.matrix) for row in self.matrix):
-            raise ValueError("the matrix is not square")
+    def _agrees_with_itself(self) -> "_Required":
+        for matrix in (self.matrix, *self.also.values()):
+            if not matrix or any(len(row) != len(matrix) for row in matrix):
+                raise ValueError("the matrix is not square")
+        for name in ("acc", "fm", "la"):
+            stated, true = getattr(self, name), getattr(metrics, name)(self.matrix)
+            if stated is not None and not abs(stated - true) < 0.01:
+                raise ValueError(f"{name} is {stated:g}, and the matrix gives {true:g}")
         return self
 
 
@@ -69,7 +81,7 @@ def write_record(record: Record, path: str | Path) -> None:
 def read_record(path: str | Path) -> Record:
     """One record. A damaged one is an error that names the file and the fault."""
     try:
-        record = json.loads(Path(path).read_bytes())
+        record = json.loads(Path(path).expanduser().read_bytes())
         if not isinstance(record, dict) or not isinstance(record.get("format"), int):
             raise ValueError("it has no format number")
         if record["format"] > FORMAT:
@@ -96,11 +108,16 @@ def read_folder(folder: str | Path) -> Folder:
     """Every record under a folder. Names that start with `.` or `_` hold other things."""
     found = Folder([], [])
     for path in sorted(Path(folder).rglob("*.json")):
-        if not any(part[0] in "._" for part in path.relative_to(folder).parts):
+        parts = path.relative_to(folder).parts
+        if not any(part[0] in "._" for part in parts):
             try:
                 found.records.append(read_record(path))
             except InputError as error:
                 found.damaged.append(str(error))
+        elif "-seed" in path.name and not any(part[0] in "._" for part in parts[:-2]):
+            with suppress(InputError):  # a name such as "(v2) data" gives a folder with a _
+                if record_path("", record := read_record(path)).parts == path.parts[-2:]:
+                    found.records.append(record)
     return found
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from clnb.data import Benchmark, Options, Protocol, find_benchmark, load_benchmark
-from clnb.errors import InputError, unknown
+from clnb.data import BENCHMARKS, Benchmark, Options, Protocol, find_benchmark, load_benchmark
+from clnb.errors import InputError
 from clnb.experiment.identity import implied, own_rules
 from clnb.experiment.own_code import own_code
 from clnb.learners import Learner, find_method, method_name
+from clnb.learners.parts.slips import not_a_setting
 from clnb.runtime import Runtime
 from clnb.settings import Size, checked, declared
 
@@ -52,7 +53,7 @@ class Setup:
         known = [name for owner in owners for name in owner]
         for name in sorted(settings.keys() - known):
             if name not in REPLAY_SETTINGS:
-                raise unknown(f"setting of {method_name(found)}:", name, known)
+                raise not_a_setting(found, name, known, f"setting of {method_name(found)}:")
             warnings.warn(f"{method_name(found)} has no use for {name}.", stacklevel=3)
         stream, learner, runtime = ({n: settings[n] for n in o if n in settings} for o in owners)
 
@@ -76,6 +77,9 @@ class Setup:
         """This run as an older release began it. `began` is the identity in its checkpoint."""
         known = self.given | began.get("settings", {}).keys()
         earlier = {n: v for n, v in self.method.earlier_settings().items() if n not in known}
+        if "revision" not in began:  # a method's default then beat what `from_dataset` was given
+            stated = self.protocol.stated.keys() - self.given - {"backbone"}
+            earlier |= {n: v for n, v in began.get("settings", {}).items() if n in stated}
         revision = min(began.get("revision", 1), self._revision())
         return replace(self, learner_settings=self.learner_settings | earlier, revision=revision)
 
@@ -118,9 +122,12 @@ class Setup:
             data = (
                 find_benchmark(given).fingerprint() if isinstance(given, str) else given.fingerprint
             )
+        name = self.protocol.name
+        if isinstance(given, Benchmark) and name in BENCHMARKS and (rules or not given.shipped):
+            name += " (own)"  # or it would pass for the shipped one, and get its command
         return {
             "method": method_name(self.method),
-            "benchmark": self.protocol.name,
+            "benchmark": name,
             "seed": self.seed,
             "settings": self.settings,
             "implied": implied(self.method, self.settings),

@@ -2,8 +2,9 @@
 
 import ast
 import json
+import zlib
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,10 @@ FORMAT = 1
 
 
 def save(learner: Learner, path: str | Path) -> None:
-    """Write a learner, with its memories, to one file. `clnb.load` opens it."""
+    """Write a learner, or a result's, with its memories to one file. `clnb.load` opens it."""
+    learner = getattr(learner, "learner", learner) if not isinstance(learner, Learner) else learner
+    if not isinstance(learner, Learner):
+        raise InputError(f"save takes a learner and then a path, not a {type(learner).__name__}.")
     write_state(path, learner_state(learner), describe(learner))
 
 
@@ -61,11 +65,13 @@ def load(
 
 def describe(learner: Learner) -> dict[str, Any]:
     """All that it takes to rebuild a learner's layers."""
+    protocol = learner.protocol
     return {
         "method": method_name(type(learner)),
         "seed": learner.seed,
         "settings": jsonable(learner.settings),
-        "protocol": asdict(learner.protocol),
+        "protocol": asdict(replace(protocol, defaults={}, stated={}))
+        | {"defaults": jsonable(protocol.defaults), "stated": jsonable(protocol.stated)},
         "runtime": asdict(learner.runtime),
         "specs": [asdict(spec) for spec in learner.specs],
     }
@@ -116,7 +122,14 @@ def write_state(path: str | Path, state: dict[str, Any], about: dict[str, Any]) 
     tensors = {name: value for name, value in state.items() if isinstance(value, Tensor)}
     # Python's literals keep tuples and number keys, which JSON would change.
     plain = repr({name: value for name, value in state.items() if name not in tensors})
-    header = {"clnb": json.dumps({"format": FORMAT} | about), "plain": plain}
+    try:
+        _literal(plain)
+    except (ValueError, SyntaxError):
+        raise InputError(
+            "Cannot save: a get_extra_state gives more than numbers and text."
+        ) from None
+    about = {"format": FORMAT} | about | {"checksum": _checksum(tensors)}
+    header = {"clnb": json.dumps(about), "plain": plain}
     with atomic(path) as scratch:
         scratch.write_bytes(serialise_state(tensors, header))
 
@@ -130,17 +143,27 @@ def serialise_state(state: dict[str, Tensor], header: dict[str, str] | None = No
 def read_state(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """What `write_state` wrote: the state and the description."""
     try:
-        with safe_open(path, "pt") as file:
+        with safe_open(Path(path).expanduser(), "pt") as file:
             header = file.metadata() or {}
             about = json.loads(header["clnb"])
             if about["format"] > FORMAT:
                 raise ValueError(f"format {about['format']} needs a newer clnb")
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            if "checksum" in about and about["checksum"] != _checksum(tensors):
+                raise ValueError("it is damaged, as its checksum shows")
             return tensors | _literal(header["plain"]), about
     except KeyError:
         raise InputError(f"{path} was not saved by clnb.") from None
     except (OSError, SafetensorError, ValueError, SyntaxError) as error:
         raise InputError(f"Cannot read {path}: {error}.") from None
+
+
+def _checksum(tensors: dict[str, Tensor]) -> int:
+    total = 0
+    for name in sorted(tensors):
+        values = tensors[name].detach().cpu().flatten().contiguous()
+        total = zlib.crc32(values.view(torch.uint8).numpy().data, total) if len(values) else total
+    return total
 
 
 def _literal(text: str) -> Any:

@@ -1,6 +1,9 @@
 """The base class of every method."""
 
+import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import wraps
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +14,7 @@ from clnb import seeds
 from clnb.data import Batch, Benchmark, Label, Protocol, Task, TaskSpec, as_images, to_float
 from clnb.errors import InputError
 from clnb.learners.configured import Configured
-from clnb.learners.parts import optimisers
+from clnb.learners.parts import admission, fitting, optimisers, slips
 from clnb.learners.parts.loss_watch import LossWatch
 from clnb.learners.parts.monitor import Monitor
 from clnb.learners.parts.state import plain_attributes, restore_attributes
@@ -19,10 +22,29 @@ from clnb.metrics import FlopCounter
 from clnb.models import Backbone, Heads, Network, make_backbone, separate_statistics
 from clnb.models.frozen import evaluating
 from clnb.models.norm import BatchNorm, batch_norms
+from clnb.models.own import frozen_by_user
 from clnb.runtime import Runtime
 from clnb.settings import declared
 
 Observe = Callable[[Batch], Tensor]
+
+
+def _admitting(learn: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a task in by the door, whoever's `learn` it goes to."""
+
+    @wraps(learn)
+    def admit_and_learn(self: "Learner", task: Task, *args: Any, **kwargs: Any) -> Any:
+        if getattr(task, "origin", None) is None:
+            return learn(self, task, *args, **kwargs)
+        assert task.origin
+        admitted, before = admission.admit(self, task), len(self.specs)
+        result = learn(self, admitted, *args, **kwargs)
+        unknown: list[list[Any]] = [[]] * (before - len(self._sources[:before]))
+        self._sources = [*self._sources[:before], *unknown, [task.origin.data, task.index]]
+        return result
+
+    vars(admit_and_learn)["admits"] = True
+    return admit_and_learn
 
 
 class Learner(Configured, nn.Module):
@@ -40,6 +62,8 @@ class Learner(Configured, nn.Module):
     """Whether the method sees a task's data more than once, even in a one-pass benchmark."""
     joint: ClassVar[bool] = False
     """Whether it trains only in `finish`, so that only the matrix's last row exists."""
+    replaces_weights: ClassVar[bool] = False
+    """Whether it trains something else in place of the backbone's weights."""
 
     net: Any
     optimizer: torch.optim.Optimizer
@@ -63,8 +87,42 @@ class Learner(Configured, nn.Module):
         self.graphs: dict[Any, Any] = {}
         self.train_flops = 0
         self._monitor = Monitor()
+        self._sources: list[list[Any]] = []  # each task's benchmark, and its number there
+        fitting.warn_of_scale(self.protocol, self.backbone)
+        if type(self).build.__module__.startswith("clnb.") or self.backbones:
+            self.protocol = fitting.as_network_takes(self.protocol, self.backbone)
         self.reseed("build")
         self.build()
+        if "optimizer" in vars(self) and type(self).begin_task is Learner.begin_task:
+            warnings.warn(
+                f"{type(self).__name__}.build makes self.optimizer, and each task replaces it. "
+                "Override make_optimizer, or set optimiser=.",
+                stacklevel=2,
+            )
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not hasattr(cls.learn, "admits"):
+            cls.learn = _admitting(cls.learn)  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        held = isinstance(value, nn.Module | nn.Parameter)
+        hidden = held and name in vars(self).get("settings", ())
+        if hidden and name not in self.earlier_settings():
+            raise InputError(
+                f"self.{name} is a setting of {type(self).__name__}, and would hide this "
+                f"{type(value).__name__}. Keep it under another name."
+            )
+        super().__setattr__(name, value)
+        if hidden:  # the class had this name before it became a setting
+            vars(self)[name] = value
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        """A learner that is moved with `to` goes on where it was put."""
+        here = torch.device(self.runtime.device)
+        if (there := fn(torch.empty(0, device=here)).device).type != here.type:
+            self.runtime = replace(self.runtime, device=str(there), capture=False)
+        return super()._apply(fn, recurse)
 
     # What a method overrides.
 
@@ -77,6 +135,7 @@ class Learner(Configured, nn.Module):
         if spec.index != len(self.specs):
             raise InputError(f"Tasks come in order: expected {len(self.specs)}, got {spec.index}.")
         self.specs.append(spec)
+        slips.guard_optimisers(self)
         self.reseed("grow", spec.index)
         if isinstance(getattr(self, "net", None), Network):
             self.net.grow(max(spec.outputs) + 1)
@@ -92,7 +151,7 @@ class Learner(Configured, nn.Module):
 
     def observe(self, batch: Batch) -> Tensor:
         """Learn from one batch and return the loss."""
-        raise NotImplementedError(f"{type(self).__name__} needs an observe(self, batch) method.")
+        raise slips.NoObserve(f"{type(self).__name__} needs an observe(self, batch) method.")
 
     def end_task(self, task: Task) -> None:
         """Whatever the method does once a task has ended."""
@@ -104,6 +163,7 @@ class Learner(Configured, nn.Module):
         """Logits for float images, each on its own task's head. A shared head needs no `tasks`."""
         return self.net(x, tasks)
 
+    @_admitting
     def learn(self, task: Task) -> None:
         """Learn one task. Only a method with several phases overrides this."""
         self.grow(task.spec)
@@ -115,8 +175,18 @@ class Learner(Configured, nn.Module):
 
     def make_backbone(self) -> Backbone:
         """A new backbone, as the settings describe it."""
-        p = self.protocol
-        return make_backbone(self.backbone, p.shape, self.stem, self.block_relu, p.mean, p.std)
+        p = self.protocol = fitting.as_network_takes(self.protocol, self.backbone)
+        integers = bool(p.form and p.form.type == "integers")
+        options = self.stem, self.block_relu, p.mean, p.std, integers
+        backbone = make_backbone(self.backbone, p.shape, *options)
+        if self.replaces_weights and frozen_by_user(backbone):
+            raise InputError(
+                f"{type(self).__name__} replaces the backbone's weights, so it cannot keep those "
+                "that are frozen. Unfreeze them, or choose another method."
+            )
+        if self.runtime.precision != "float32" and self.runtime.device == "cpu" and not integers:
+            fitting.refuse_strides_on_one_pixel(backbone, torch.zeros(2, *p.shape))
+        return backbone
 
     def make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         """The `optimiser` on those `parameters` that are not frozen."""
@@ -232,7 +302,9 @@ class Learner(Configured, nn.Module):
         labels = [label for s in self.specs if task in (None, s.index) for label in s.labels]
         best: list[int] = []
         with evaluating(self), self.runtime.uncompiled():
-            for raw in filter(len, as_images(images, self.protocol.shape).split(256)):
+            for raw in filter(
+                len, as_images(images, self.protocol.shape, self.protocol.form).split(256)
+            ):
                 x = to_float(raw.to(self.runtime.device))
                 rules = self.scores_without_task(x) if task is None else {"": self.scores(x, task)}
                 if not rules:

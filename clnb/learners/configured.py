@@ -8,6 +8,7 @@ from pydantic import Field
 
 from clnb.data import Protocol
 from clnb.errors import InputError, unknown
+from clnb.learners.parts import slips
 from clnb.learners.parts.optimisers import ADAM_DEFAULTS, Optimiser, Schedule
 from clnb.models import BACKBONES, Stem
 from clnb.settings import Rate, Share, Strength, checked, declared
@@ -71,11 +72,14 @@ class Configured:
         """Every setting's value.
 
         Later sources win: the shared defaults, the benchmark's, then each subclass's attributes
-        followed by its `defaults`, and last `settings`. With `check`, a backbone or scenario
-        that the method does not support is an error.
+        followed by its `defaults`, what the user stated for the benchmark, and last `settings`.
+        With `check`, a backbone or scenario that the method does not support is an error.
         """
         kinds = declared(cls)
-        given = checked(kinds, settings)
+        slips.check_class(cls, kinds, protocol.name)
+        for name in settings.keys() - kinds:
+            raise slips.not_a_setting(cls, name, kinds)
+        given = protocol.stated | checked(kinds, settings)
         own: dict[str, Any] = {}
         for base in reversed(cls.__mro__[: cls.__mro__.index(Configured)]):
             own |= vars(base)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
+from clnb.data.pictures import upright_rgb
 from clnb.extras import require
 
 MAX_PIXELS = 250_000_000  # phones reach 200 million
@@ -45,19 +46,6 @@ def readable_formats() -> list[str]:
     if Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
     return [name for name in FORMATS if name in Image.OPEN]
-
-
-def upright_rgb(image: Image.Image) -> Image.Image:
-    """The photo as a viewer shows it: turned as its EXIF says, 8-bit, and on white."""
-    image.load()
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # or it would copy a large photo
-        image = ImageOps.exif_transpose(image) or image
-    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
-        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def square(image: Image.Image, size: int) -> Tensor:

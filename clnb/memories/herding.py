@@ -52,6 +52,7 @@ class Herding(Memory):
 
         `embed` gives a batch's features. Call this with the network in evaluation mode.
         """
+        self._check_grown()
         parts = [(b.raw, b.y, b.tasks, embed(b).float()) for b in batches]
         raw, y, tasks, features = (torch.cat(field) for field in zip(*parts, strict=True))
         members = [(y == label).nonzero()[:, 0] for label in y.unique()]

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from clnb.data import Augmentation, Batch, to_float
 from clnb.data.batch import rows_on
+from clnb.errors import InputError
 
 
 class Memory(nn.Module):
@@ -28,8 +29,6 @@ class Memory(nn.Module):
     def grow(self) -> None:
         """Add `slots` slots for a new task."""
         self.capacity += self.slots
-        for name, store in self._fields.items():
-            self._fields[name] = _padded(store, (self.capacity, *store.shape[1:]))
 
     def add(self, batch: Batch) -> None:
         """Offer a batch to the memory."""
@@ -61,8 +60,11 @@ class Memory(nn.Module):
 
     def annotate(self, rows: np.ndarray, **fields: Tensor) -> None:
         """Set fields of these rows. Where a field widens, as logits do, zeros fill the gap."""
+        needed = max(int(np.max(rows, initial=-1)) + 1, *map(len, self._fields.values()), 0)
+        for name, store in self._fields.items():
+            self._fields[name] = self._lengthened(store, needed)
         for name, value in fields.items():
-            store = self._store(name, value)
+            store = self._store(name, value, needed)
             index = rows_on(store.device, rows)
             if value.shape[1:] != store.shape[1:]:
                 value = _padded(value, (len(value), *store.shape[1:]))
@@ -78,12 +80,28 @@ class Memory(nn.Module):
     def _fields(self) -> dict[str, Tensor]:
         return self._buffers  # type: ignore[return-value]
 
-    def _store(self, name: str, value: Tensor) -> Tensor:
+    def _store(self, name: str, value: Tensor, rows: int) -> Tensor:
         store = self._fields.get(name, value[:0].detach())
-        shape = (self.capacity, *map(max, store.shape[1:], value.shape[1:]))
+        shape = (rows, *map(max, store.shape[1:], value.shape[1:]))
         if store.shape != shape or name not in self._fields:
             self.register_buffer(name, store := _padded(store, shape))
         return store
+
+    def _lengthened(self, store: Tensor, rows: int) -> Tensor:
+        """A field is the start of a tensor that doubles, so slots cost bytes only once used."""
+        if rows <= len(store):
+            return store
+        room = store._base
+        if room is None or len(room) < rows:
+            room = _padded(store, (max(rows, min(2 * rows, self.capacity)), *store.shape[1:]))
+        return room[:rows]
+
+    def _check_grown(self) -> None:
+        if self.slots and not self.capacity:
+            raise InputError(
+                f"This {type(self).__name__} has no room yet. Call its grow() for each task, in "
+                "your method's own grow(self, spec)."
+            )
 
     def _make_room(self, state: dict[str, Any], prefix: str, *_: Any) -> None:
         for key, value in state.items():

@@ -29,6 +29,7 @@ class Reservoir(Memory):
         self.tickets: list[tuple[float, int]] = []  # a heap of (ticket, row)
 
     def add(self, batch: Batch) -> None:
+        self._check_grown()
         grown = self.fair and self.capacity > self.slots
         if grown and len(self.tickets) < self.size:
             self._issue_tickets()

@@ -14,6 +14,7 @@ class Ring(Memory):
         self.starts, self.seen = [*self.starts, self.size], 0
 
     def add(self, batch: Batch) -> None:
+        self._check_grown()
         kept = min(len(batch), self.slots)
         self.seen += len(batch)
         if kept:
@@ -27,4 +28,5 @@ class Ring(Memory):
 
     def sample_earlier(self, count: int) -> Batch | None:
         """Up to `count` samples of the tasks before the current one."""
+        self._check_grown()
         return self.sample(count, among=self.starts[-1])

@@ -15,6 +15,9 @@ class Backbone(nn.Module):
     A stage ends where CTN's controller may act. `widths` has each stage's number of channels.
     """
 
+    integers = False
+    """Whether it takes whole numbers, such as token ids."""
+
     def __init__(
         self,
         stages: Sequence[nn.Module],
@@ -39,7 +42,9 @@ class Backbone(nn.Module):
 
     def start(self, x: Tensor) -> Tensor:
         """The first stage, which no task changes."""
-        return self.stages[0](self.normalise(x))
+        return self.stages[0](
+            self.normalise(x if self.integers or x.is_floating_point() else x.float())
+        )
 
     def finish(self, h: Tensor, extra: Extra | None = None) -> Tensor:
         """From the first stage's output to the features."""

@@ -13,6 +13,7 @@ from torch.nn.modules.batchnorm import _NormBase
 
 from clnb.errors import InputError, unknown
 from clnb.models.norm import BatchNorm, adopt_batch_norms
+from clnb.models.own import frozen_by_user, keep_frozen
 from clnb.settings import Count, checked
 
 Norm = Literal["per_task", "statistics", "frozen"]
@@ -205,6 +206,8 @@ class Calibrated(nn.Module):
     def _freeze_all_but_newest(self) -> None:
         self.requires_grad_(False).zero_grad()
         self._learning().requires_grad_(True)
+        for weight in frozen_by_user(self):
+            weight.requires_grad_(False)
         if self.tasks > 1 or not self._train_base:
             for layer in filter(self._has_tied_scale, self.task_modules(-1)):
                 layer.requires_grad_(False)
@@ -261,9 +264,10 @@ def calibrate(
     def make(conv: nn.Conv2d) -> Calibration:
         return Calibration(conv.out_channels, alpha, beta, spatial, channel, init)
 
-    return Calibrated(
-        deepcopy(network), make, norm=norm, dense=dense, head=head, train_base=train_base
-    )
+    network = deepcopy(network)
+    if train_base:
+        keep_frozen(network, but=dict(network.named_modules()).get(head or "no head"))
+    return Calibrated(network, make, norm=norm, dense=dense, head=head, train_base=train_base)
 
 
 def gate_after_norms(model: Calibrated) -> Calibrated:

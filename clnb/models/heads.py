@@ -10,6 +10,8 @@ from clnb.models.backbone import Backbone
 
 MASKED = -1e9
 """The logit of a class that a task lacks. It is finite, so that 0 × log p stays 0."""
+FEW_CLASSES = 16
+"""Up to this, each sample gets a copy of its head, at a cost that does not grow with the tasks."""
 
 
 class Heads(nn.Module):
@@ -44,6 +46,7 @@ class Heads(nn.Module):
         first = before if self.shared else 0
         new = self.linear(width, classes - first)
         weight[-1, first:classes], bias[-1, first:classes] = new.weight, new.bias
+        vars(self.weight)["outgrown"] = True  # so that an optimiser which still holds it can tell
         self.weight, self.bias = nn.Parameter(weight), nn.Parameter(bias)
         spare = torch.arange(max(self.sizes)) >= torch.tensor(self.sizes)[:, None]
         self.spare = spare.to(weight.device)
@@ -53,9 +56,15 @@ class Heads(nn.Module):
         if self.shared:
             return F.linear(features, self.weight.flatten(0, 1), self.bias.flatten())
         assert tasks is not None, "a head a task needs each sample's task"
+        heads, classes, _ = self.weight.shape
         # Unlike indexing, an embedding's gradient sums in a fixed order, which exact resume needs.
-        weight = F.embedding(tasks, self.weight.flatten(1)).view(-1, *self.weight.shape[1:])
-        logits = (weight * features[:, None]).sum(2) + F.embedding(tasks, self.bias)
+        if classes <= FEW_CLASSES:
+            weight = F.embedding(tasks, self.weight.flatten(1)).view(-1, *self.weight.shape[1:])
+            logits = (weight * features[:, None]).sum(2)
+        else:
+            every = F.linear(features, self.weight.flatten(0, 1)).view(-1, classes)
+            logits = F.embedding(tasks + heads * torch.arange(len(tasks)).to(tasks), every)
+        logits = logits + F.embedding(tasks, self.bias)
         return logits.masked_fill(self.spare[tasks], MASKED) if self.uneven else logits
 
 

@@ -1,6 +1,7 @@
 """LeNet and the MLP as lists of layers, for methods that choose each layer's width themselves."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -59,7 +60,7 @@ def _response_norm(channels: int, device: torch.device) -> nn.Module:
         return ResponseNorm(channels).to(device)
 
 
-def hidden_layers(backbone: object, shape: tuple[int, int, int]) -> list[Layer]:
+def hidden_layers(backbone: object, shape: Sequence[int]) -> list[Layer]:
     """The layers of the backbone `"mlp"` or `"lenet"`, for images of `shape`."""
     _, height, width = shape
     if backbone == "mlp":

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from clnb.errors import InputError
 from clnb.extras import require
 from clnb.imports import import_object
-from clnb.models.backbones import own_module
+from clnb.models.own import own_module
 
 Backbone = str | nn.Module | Callable[[], nn.Module]
 DEFAULT = "facebook/dinov2-small"

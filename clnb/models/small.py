@@ -1,6 +1,7 @@
 """The MLP of the CTN paper and the LeNet of the CCLL paper."""
 
 import math
+from collections.abc import Sequence
 
 from torch import nn
 
@@ -17,13 +18,13 @@ def xavier_linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-def mlp(shape: tuple[int, int, int]) -> Backbone:
+def mlp(shape: Sequence[int]) -> Backbone:
     """Two hidden layers of 256."""
     first = nn.Sequential(nn.Flatten(), xavier_linear(math.prod(shape), 256))
     return Backbone([first, xavier_linear(256, 256)], [256, 256], linear=xavier_linear)
 
 
-def lenet(shape: tuple[int, int, int], batch_norm: bool = False) -> Backbone:
+def lenet(shape: Sequence[int], batch_norm: bool = False) -> Backbone:
     """The 20-50-800-500 LeNet. With `batch_norm`, that follows all four layers instead."""
 
     def block(inputs: int, outputs: int) -> list[nn.Module]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from clnb import summaries
 from clnb.data import BENCHMARKS
 from clnb.errors import InputError, unknown
 from clnb.plans.grid import Run, check_count, expand, points
@@ -33,7 +34,7 @@ class Plan:
 
 def shipped_plans() -> dict[str, str]:
     """The name and description of each plan that comes with clnb."""
-    return {file.stem: _parse(file)["description"] for file in sorted(SHIPPED.glob("*.toml"))}
+    return summaries.plans()
 
 
 def read_plan(plan: str | Path) -> Plan:

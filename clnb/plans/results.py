@@ -13,8 +13,7 @@ from clnb.errors import InputError
 from clnb.experiment.records import Record, read_folder, read_record, record_path, run_key
 from clnb.experiment.run import execute
 from clnb.experiment.setup import Setup
-
-DEFAULT_FOLDER = "runs"
+from clnb.files import DEFAULT_FOLDER as DEFAULT_FOLDER
 
 
 class Results:

@@ -12,6 +12,7 @@ from clnb.data.catalogue import BENCHMARKS
 from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
 from clnb.learners import methods
+from clnb.models import BACKBONES
 from clnb.report.loading import Records, as_records
 
 # Runs that differ in one of these saw different data or answered a different question.
@@ -81,10 +82,18 @@ class Runs:
     def command(self) -> str:
         """What repeats these runs: a shell command, or Python for a user's own method or data."""
         benchmark, seeds = self.first["benchmark"], self.seeds
-        if self.method not in methods() or benchmark not in BENCHMARKS:
-            method = repr(self.method) if self.method in methods() else self.method
+        backbone = self.first["settings"].get("backbone", "mlp")
+        in_memory = backbone not in BACKBONES and ".py:" not in backbone
+        shipped = benchmark in BENCHMARKS
+        own = self.method not in methods() or (
+            self.first.get("code") and shipped and backbone in BACKBONES
+        )
+        if own or in_memory or not shipped:
+            method = self.method if own else repr(self.method)
             data = repr(benchmark) if benchmark in BENCHMARKS else "benchmark"
-            settings = "".join(f", {name}={value!r}" for name, value in self.changed.items())
+            values = {name: repr(value) for name, value in self.changed.items()}
+            values |= {"backbone": "backbone"} if in_memory and "backbone" in values else {}
+            settings = "".join(f", {name}={value}" for name, value in values.items())
             return f"[clnb.run({method}, {data}, seed{settings}) for seed in {seeds}]"
         sets = "".join(f" --set {shlex.quote(assignment(*item))}" for item in self.changed.items())
         run = f"clnb run {self.method} {benchmark}{sets} --seed"

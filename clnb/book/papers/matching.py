@@ -61,7 +61,9 @@ def matches(cell: Cell, records: Sequence[Record]) -> list[Match]:
     backbone = BENCHMARKS[cell.benchmark].protocol.defaults["backbone"]
     wanted, found = {"backbone": backbone} | cell.settings, []
     own_records = select(records, benchmark=cell.benchmark, method=cell.method)
-    for section in sections([record for record in own_records if not superseded(record)]):
+    for section in sections(
+        [record for record in own_records if not (superseded(record) or record.get("code"))]
+    ):
         for runs in section.rows:
             own = {"backbone": backbone} | runs.first["settings"]
             differences = {

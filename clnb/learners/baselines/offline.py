@@ -48,7 +48,7 @@ class Offline(Finetune):
         self.runtime.place(self)
         parts = [(batch.raw, batch.y, batch.tasks) for batch in task.plain()]
         fields = zip((self.images, self.labels, self.tasks), *parts, strict=True)
-        self.images, self.labels, self.tasks = map(torch.cat, fields)
+        self.images, self.labels, self.tasks = (torch.cat([p for p in f if len(p)]) for f in fields)
         self.epochs_and_batch = (self.passes * task.epochs, task.batch_size)
 
     def finish(self) -> None:

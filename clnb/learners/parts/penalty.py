@@ -29,7 +29,7 @@ class QuadraticPenalty(nn.Module):
         An SGD step overshoots the anchor where rate × strength × importance passes 1, and
         diverges past 2. A `ceiling` of 1 / (rate × strength) rules both out.
         """
-        total = next(iter(weights.values())).new_zeros(())
+        total = next(iter(weights.values()), torch.empty(0)).new_zeros(())
         for name, anchor, importance in self._stored(weights):
             drift = _corner(weights[name], anchor) - anchor
             with torch.no_grad():

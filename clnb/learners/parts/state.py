@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from clnb.data import Batch
+from clnb.models.own import checksum
 
 _PYTORCHS_OWN = frozenset(vars(nn.Module()))
 
@@ -49,5 +50,9 @@ def unregistered(module: nn.Module) -> Iterator[str]:
     for path, part in module.named_modules():
         for name, value in vars(part).items():
             given = part is module and name in ("settings", "backbone")
+            if name in vars(part).get("_constants", ()):  # the user's own code makes it again
+                given = (
+                    isinstance(value, Tensor) and checksum(value) == vars(part)["_constants"][name]
+                )
             if name not in _PYTORCHS_OWN and not given and hides_state(value):
                 yield f"{path}.{name}".lstrip(".")

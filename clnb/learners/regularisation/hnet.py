@@ -35,6 +35,7 @@ class HNET(PerTaskLearner):
 
     name = "hnet"
     defaults = {"cifar10_100": {"strength": 0.05}}
+    replaces_weights = True
     added_settings = {"optimiser": "adam"}
 
     optimiser = "adam"

@@ -83,4 +83,6 @@ class ICaRLTask(Learner):
 
     def scores(self, x: Tensor, task: int) -> Tensor:
         outputs, means = self.outputs(x, task), getattr(self, f"means_{task}", None)
-        return outputs if means is None else -(outputs[:, None] - means).square().sum(2)
+        if means is None:
+            return outputs
+        return -torch.cdist(outputs, means, compute_mode="donot_use_mm_for_euclid_dist").square()

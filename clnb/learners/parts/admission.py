@@ -1,0 +1,101 @@
+"""The door for tasks and benchmarks: whether they fit a learner, and as which of its tasks."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from clnb.data import Protocol, Samples, Task, TaskSpec, inputs
+from clnb.data.task import Origin
+from clnb.errors import InputError
+
+
+def admit(learner: Any, task: Task) -> Task:
+    """`task` as the learner's next one: renumbered, on its outputs, in its form, on its device."""
+    origin, number = task.origin, len(learner.specs)
+    if origin is None:  # made by hand, or admitted already
+        return task
+    check_fit(learner, origin)
+    known = [origin.data, task.index] in learner._sources
+    follows = [origin.data, task.index - 1] in learner._sources
+    if known or (task.index not in (0, number) and not follows):
+        done = f"Task {task.index} of {origin.protocol.name} has been learned. " * known
+        raise InputError(f"{done}Tasks come in order: expected {number}, got {task.index}.")
+    spec, data = replace(task.spec, index=number), task.data
+    if learner.protocol.shared_head:
+        places = dict(pair for s in learner.specs for pair in zip(s.labels, s.outputs, strict=True))
+        outputs = [places.setdefault(label, len(places)) for label in spec.labels]
+        spec = replace(spec, outputs=outputs)
+    elif number != task.index:
+        spec = replace(spec, outputs=list(range(len(spec.labels))))
+    if spec.outputs != task.spec.outputs:
+        table = torch.zeros(max(task.spec.outputs) + 1, dtype=torch.int64)
+        table[task.spec.outputs] = torch.tensor(spec.outputs)
+        data = data.relabel(table.to(data.labels.device)[data.labels])
+    data = in_form(data, origin.protocol, learner.protocol).to(learner.runtime.device)
+    return replace(task, spec=spec, data=data, origin=None)
+
+
+def in_form(samples: Samples, theirs: Protocol, ours: Protocol, stored: bool = True) -> Samples:
+    """Samples in a learner's shape and type. Only those that may be `stored` become bytes."""
+    types = {form.type for form in (theirs.form, ours.form) if form}
+    if theirs.shape == ours.shape and len(types) < 2 and (ours.form or "integers" not in types):
+        return samples
+    form = ours.form if stored or (ours.form and ours.form.type != "bytes") else None
+    return samples.map(partial(inputs.conform, shape=ours.shape, form=form))
+
+
+def check_fit(learner: Any, origin: Origin) -> None:
+    """Refuse a benchmark whose samples or classes are not what the learner takes them for."""
+    ours, theirs = learner.protocol, origin.protocol
+    grey_for_colour = (ours.shape[0], theirs.shape[0], ours.shape[1:]) == (3, 1, theirs.shape[1:])
+    if not (inputs.same_shape(ours.shape, theirs.shape) or grey_for_colour):
+        raise InputError(
+            f"This learner takes samples of shape {list(ours.shape)}, and those of {theirs.name} "
+            f"are {list(theirs.shape)}."
+        )
+    if ours.form and theirs.form and learner.specs and ours.form != theirs.form:
+        inputs.check_alike(theirs.form, ours.form, "this benchmark", "the learner was trained on")
+    for number, names in enumerate(zip(ours.class_names, theirs.class_names, strict=False)):
+        if names[0] != names[1]:
+            raise InputError(
+                f"The label {number} stands for {names[0]!r} in this learner, and for "
+                f"{names[1]!r} in {theirs.name}. Make both with Benchmark.from_tasks, which labels "
+                "a folder's classes by name."
+            )
+    for spec, source in zip(learner.specs, learner._sources, strict=False):
+        if source and source[0].split("/")[0] == origin.data.split("/")[0]:
+            data, index = source
+            if data != origin.data or origin.labels[index : index + 1] != [spec.labels]:
+                raise _other_classes(spec, theirs)
+
+
+def learned_as(learner: Any, origin: Origin, specs: list[TaskSpec]) -> list[TaskSpec]:
+    """The learner's own spec for each of a benchmark's tasks, as far as it has learned them."""
+    check_fit(learner, origin)
+    sources = dict(enumerate(learner._sources))  # a learner from the first release has none
+    same_data = any(source and source[0] == origin.data for source in sources.values())
+    unplaced = [own for own in learner.specs if not (same_data and sources.get(own.index))]
+    found: list[TaskSpec] = []
+    for spec in specs:
+        labelled = [own for own in unplaced if set(own.labels) == set(spec.labels)]
+        alike = (
+            [own for own in learner.specs if sources.get(own.index) == [origin.data, spec.index]]
+            or [own for own in labelled if own.index == spec.index]
+            or [own for own in labelled if own not in found]
+        )
+        if not alike:
+            if not same_data and spec.index < len(learner.specs):
+                raise _other_classes(learner.specs[spec.index], origin.protocol)
+            break
+        found.append(alike[-1])
+    return found
+
+
+def _other_classes(spec: TaskSpec, theirs: Protocol) -> InputError:
+    return InputError(
+        f"This {theirs.name} does not match the learner, whose task {spec.index} has other "
+        f"classes or images ({', '.join(map(repr, spec.labels[:5]))}). Load the benchmark with "
+        "the seed and the settings that it was trained with."
+    )

@@ -1,0 +1,70 @@
+"""Fitting a benchmark's samples and a learner's network to each other, before any training."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from clnb.data import Protocol
+from clnb.errors import InputError
+from clnb.models import BACKBONES, evaluating, make_backbone
+
+WIDE = 20  # values beyond this are far from the scale that the built-in backbones start at
+
+
+def as_network_takes(protocol: Protocol, backbone: Any) -> Protocol:
+    """The protocol with the shape and the type in which `backbone` takes a sample.
+
+    A user's network gets samples as they came, unless it only works on them as images or floats.
+    """
+    form, shapes = protocol.form, [protocol.shape, protocol.image_shape]
+    floats = replace(form, type="floats") if form and form.type == "integers" else form
+    if backbone in BACKBONES:
+        return replace(protocol, shape=protocol.image_shape, form=floats)
+    if len(protocol.shape) == 3 and protocol.shape[0] == 1 and form and form.type != "bytes":
+        shapes.append(protocol.shape[1:])  # a series that looked like a grey image
+    ways = [(shape, f) for shape in dict.fromkeys(shapes) for f in dict.fromkeys([form, floats])]
+    errors = []
+    for shape, way in ways if len(ways) > 1 else ():
+        try:
+            with torch.random.fork_rng([]):
+                make_backbone(backbone, shape, integers=way != floats)
+            return replace(protocol, shape=shape, form=way)
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise next((error for error in errors if "fails on" not in str(error)), errors[0])
+    return protocol
+
+
+def warn_of_scale(protocol: Protocol, backbone: Any) -> None:
+    """The built-in backbones would learn little from such values, and say nothing."""
+    form = protocol.form
+    if backbone in BACKBONES and form and not protocol.mean and max(-form.low, form.high) > WIDE:
+        warnings.warn(
+            f"{protocol.name} holds {form}, and the backbone {backbone} expects a range of about "
+            "1. Divide pixels by 255, standardise features, or give token ids a backbone of your "
+            "own with an nn.Embedding.",
+            stacklevel=5,
+        )
+
+
+def refuse_strides_on_one_pixel(backbone: nn.Module, x: torch.Tensor) -> None:
+    """In half precision on the CPU, PyTorch's gradient for such a convolution is wrong."""
+
+    def check(layer: Any, inputs: Any) -> None:
+        if max(layer.stride) > 1 and min(inputs[0].shape[2:]) == 1:
+            raise InputError(
+                f"Samples of {list(x.shape[1:])} shrink to one pixel before a strided convolution, "
+                "and in bfloat16 PyTorch's gradient for that is wrong. Use precision=float32, "
+                "stem=plain or larger images."
+            )
+
+    layers = [layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)]
+    hooks = [layer.register_forward_pre_hook(check) for layer in layers]
+    with evaluating(backbone):
+        backbone(x)
+    for hook in hooks:
+        hook.remove()
