@@ -10,7 +10,17 @@ AVALANCHE := .venv-avalanche
 
 install: $(INSTALLED)
 
+# A .venv of another Python than the one that was asked for is made again.
+VERSION = import sys; print(sys.version, sys.base_prefix)
+ifneq ($(origin PYTHON),file)
+ifneq ($(shell $(PYTHON) -c "$(VERSION)"),$(shell $(BIN)/python -c "$(VERSION)" 2> /dev/null))
+.PHONY: $(INSTALLED)
+NEW_VENV = $(PYTHON) -m venv --clear $(VENV)
+endif
+endif
+
 $(INSTALLED): pyproject.toml
+	$(NEW_VENV)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
@@ -26,7 +36,7 @@ unit: $(INSTALLED)
 	$(BIN)/python -m pytest -q
 
 notebook-test: $(INSTALLED)
-	CLNB_SMOKE=1 $(BIN)/python -m pytest -q --nbval-lax --nbval-current-env \
+	CLNB_SMOKE=1 CLNB_DEVICE=cpu $(BIN)/python -m pytest -q --nbval-lax --nbval-current-env \
 		--nbval-cell-timeout=600 notebooks
 
 # Avalanche's many dependencies stay out of .venv. It borrows .venv's PyTorch, so that both sides

@@ -7,7 +7,7 @@ exclude_patterns: [".*", "**/.*", _build, _vendor, runs, build, dist]
 # Pages show the notebooks' stored outputs. `make notebooks` renews them.
 execute: {execute_notebooks: "off"}
 
-# The one place for the repository's address. After changing it, run `make address`.
+# The GitHub workflow fills this in. To build with your own address, change it and run `make address`.
 repository: {url: "https://github.com/YOUR_ACCOUNT/clnb", branch: main}
 launch_buttons: {colab_url: "https://colab.research.google.com"}
 html: {use_repository_button: true}

@@ -1,5 +1,7 @@
 """The one place that decides device, memory format, precision, compilation and capture."""
 
+import os
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -20,17 +22,24 @@ class Runtime:
     device: str = "cpu"
     threads: Count = 1
     channels_last: bool = True
-    precision: Literal["float32", "bfloat16"] = "float32"
+    precision: Literal["float32", "bfloat16", "float16", "auto"] = "float32"
     fused: bool = True
     compile: bool = False
     capture: bool = False
+    tf32: bool = False
 
     @classmethod
     def choose(cls, device: str | torch.device | None = None, **settings: Any) -> "Runtime":
         """Fill in what is not given: CUDA, then Apple's GPU, then the CPU, on the plain path."""
-        chosen = _usable(device) if device not in (None, "auto") else _best_device()
+        device = os.environ.get("CLNB_DEVICE") or None if device in (None, "auto") else device
+        chosen = _usable(device) if device else _best_device()
+        settings = checked(declared(cls), settings)
         defaults = {"threads": torch.get_num_threads(), "channels_last": chosen.type == "cpu"}
+        if settings.get("precision") == "auto":
+            settings["precision"] = _fastest_type(chosen)
+            defaults["channels_last"] |= settings["precision"] != "float32"
         runtime = cls(str(chosen), **checked(declared(cls), defaults | settings))
+        _check_precision(runtime, chosen)
         if runtime.capture and chosen.type != "cuda":
             raise InputError(f"capture=true needs a CUDA device, and this run is on {chosen}.")
         return runtime
@@ -61,7 +70,14 @@ class Runtime:
         """The precision of one forward pass. Its weight cache is off: updates make it stale."""
         if self.precision == "float32":
             return nullcontext()
-        return torch.autocast(torch.device(self.device).type, torch.bfloat16, cache_enabled=False)
+        dtype = torch.float16 if self.precision == "float16" else torch.bfloat16
+        return torch.autocast(torch.device(self.device).type, dtype, cache_enabled=False)
+
+    def loss_scaler(self) -> torch.amp.GradScaler | None:
+        """What keeps small gradients from vanishing in float16. No other type needs one."""
+        if self.precision != "float16":
+            return None
+        return torch.amp.GradScaler(torch.device(self.device).type, init_scale=1024)
 
     def wait(self) -> None:
         """Block until the device has finished, so that a clock reads true."""
@@ -73,7 +89,7 @@ class Runtime:
         """Use this runtime's threads, and hand the caller's threads and random state back."""
         threads, device = torch.get_num_threads(), torch.device(self.device)
         cards = [device] if device.type == "cuda" else []
-        cudnn = torch.backends.cudnn.flags(enabled=True, deterministic=True)
+        cudnn = self.cuda_arithmetic() if cards else nullcontext()
         current = torch.cuda.device(device) if cards else nullcontext()
         torch.set_num_threads(self.threads)
         reuse_freed_memory()
@@ -82,6 +98,48 @@ class Runtime:
                 yield
         finally:
             torch.set_num_threads(threads)
+
+    @contextmanager
+    def cuda_arithmetic(self) -> Iterator[None]:
+        """Repeatable kernels, and float32 that is float32 unless `tf32` is set."""
+        cudnn: Any = torch.backends.cudnn
+        convolutions = "tf32" if self.tf32 else "ieee"
+        wanted = [
+            (cudnn, "deterministic", True),
+            (cudnn, "benchmark", False),
+            (cudnn.conv, "fp32_precision", convolutions),
+            (cudnn.rnn, "fp32_precision", convolutions),
+            (torch.backends.cuda.matmul, "fp32_precision", "ieee"),
+        ]
+        before = [(owner, name, getattr(owner, name)) for owner, name, _ in wanted]
+        try:
+            for setting in wanted:
+                setattr(*setting)
+            yield
+        finally:
+            for setting in before:
+                setattr(*setting)
+
+
+def _fastest_type(device: torch.device) -> str:
+    """The narrowest type that the chip has instructions for. An emulated one is slower."""
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return "bfloat16" if major >= 8 else "float16" if major == 7 else "float32"
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if native else "float32"
+
+
+def _check_precision(runtime: Runtime, device: torch.device) -> None:
+    if runtime.precision == "float16" and runtime.capture:
+        raise InputError("capture=true cannot record float16, whose loss scaling reads the device.")
+    if (runtime.precision, device.type) == ("bfloat16", "cuda") and _fastest_type(
+        device
+    ) != "bfloat16":
+        warnings.warn(
+            "This card has no bfloat16, so its convolutions will be slow. Use precision=auto.",
+            stacklevel=4,
+        )
 
 
 def _best_device() -> torch.device:

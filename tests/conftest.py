@@ -7,6 +7,7 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 torch.set_num_threads(1)
+os.environ["CLNB_DEVICE"] = "cpu"  # tests score CPU images on any machine; GPU tests name CUDA
 
 
 @pytest.fixture(autouse=True)

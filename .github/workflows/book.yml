@@ -27,11 +27,41 @@ jobs:
         run: |
           python -m venv .venv
           .venv/bin/pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
+      - name: Give the notebooks this repository's address
+        run: |
+          make install
+          .venv/bin/python book/address.py "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" colab
       - run: bash .ci/run
       - if: matrix.python == '3.13' && github.event_name == 'push'
         uses: actions/upload-pages-artifact@v3
         with:
           path: _build/html
+      - if: matrix.python == '3.13' && github.event_name == 'push'
+        uses: actions/upload-artifact@v4
+        with:
+          name: notebooks
+          path: notebooks
+
+  # Colab opens a notebook from GitHub itself, so the ones with the address need a branch.
+  colab:
+    if: github.event_name == 'push'
+    needs: test
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: notebooks
+          path: notebooks
+      - env:
+          TOKEN: ${{ github.token }}
+        run: |
+          git init --quiet --initial-branch colab
+          git add notebooks
+          git -c user.name=github-actions -c user.email=github-actions@users.noreply.github.com \
+            commit --quiet --message "Notebooks of $GITHUB_SHA"
+          git push --force "https://x-access-token:$TOKEN@github.com/$GITHUB_REPOSITORY" colab
 
   publish:
     if: github.event_name == 'push'

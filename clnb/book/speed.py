@@ -16,6 +16,10 @@ def _seconds(side: dict[str, Any]) -> float:
     return median(run["seconds"] for run in side["runs"])
 
 
+def _precision(side: dict[str, Any]) -> str:
+    return side["runs"][0].get("precision", side.get("precision", "float32"))
+
+
 def _rival(comparison: dict[str, Any]) -> str:
     return next(name for name, side in comparison["sides"].items() if side["side"] != "clnb")
 
@@ -30,9 +34,8 @@ def _machine(record: Speed) -> str:
     hardware, runtime = record["hardware"], record["runtime"]
     chip = hardware["gpu"] or f"{hardware['processor']}, {runtime['threads']} threads"
     rate = record["matmul_flops"] / 1e9
-    return (
-        f"{chip}, PyTorch {record['versions']['torch']}; matrix products reach {rate:,.0f} GFLOP/s."
-    )
+    version = record["versions"]["torch"]
+    return f"{chip}, PyTorch {version}; float32 products reach {rate:,.0f} GFLOP/s."
 
 
 def targets(record: Speed) -> Grid:
@@ -43,12 +46,11 @@ def targets(record: Speed) -> Grid:
 
     rows = []
     for c in record["comparisons"]:
-        if c["target"]:
-            side = c["target_side"]
-            goal = f"at least {c['target']}× {_rival(c)}"
-            rows.append(
-                row(c["title"], goal, f"{ratio(c, side):.2f}×", ratio(c, side) >= c["target"])
-            )
+        for side, target in ({c["target_side"]: c["target"]} | c.get("more_targets", {})).items():
+            if target:
+                goal, found = f"at least {target}× {_rival(c)}", ratio(c, side)
+                measured = f"{found:.2f}× in {_precision(c['sides'][side])}"
+                rows.append(row(c["title"], goal, measured, found >= target))
     for method, seconds in record["steps"].items():
         (early, before), (late, after) = seconds.items()
         goal, growth = f"within 1.2× of task {early}", after / before
@@ -80,7 +82,7 @@ def details(record: Speed) -> Grid:
             rows.append(
                 [
                     c["title"],
-                    name,
+                    f"{name} ({_precision(side)})",
                     f"{median(seconds):.1f}",
                     f"{seconds[0]:.1f}",
                     f"{min(seconds):.1f}",
@@ -101,7 +103,10 @@ def plot_ratios(record: Speed) -> Figure:
     """A bar for each work: its speed over its rival's, with its target marked."""
     comparisons = record["comparisons"][::-1]
     figure, axes = plt.subplots(figsize=(6.4, 0.9 + 0.45 * len(comparisons)))
-    names = [f"{c['title']}\nover {_rival(c)}" for c in comparisons]
+    names = [
+        f"{c['title']}\nin {_precision(c['sides'][c['target_side']])}, over {_rival(c)}"
+        for c in comparisons
+    ]
     ratios = [ratio(c, c["target_side"]) for c in comparisons]
     axes.bar_label(axes.barh(names, ratios, color=COLOURS[5]), fmt="%.2f×", label_type="center")
     goals = [c["target"] or float("nan") for c in comparisons]

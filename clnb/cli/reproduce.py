@@ -1,6 +1,7 @@
 """`clnb reproduce`."""
 
 import argparse
+from functools import partial
 from typing import Any
 
 import clnb
@@ -22,6 +23,12 @@ def add_commands(commands: Any) -> None:
     command.add_argument(
         "--jobs", type=int, metavar="N", help="runs side by side (default: 1; on Slurm, no limit)"
     )
+    command.add_argument(
+        "--for",
+        dest="time",
+        metavar="TIME",
+        help="such as 2h: do first what settles the most claims, and stop when the time is up",
+    )
     add_device(command)
     command.add_argument("--slurm", metavar="PARTITION", help="submit a job array, and wait for it")
     command.add_argument(
@@ -38,9 +45,14 @@ def add_commands(commands: Any) -> None:
 
 
 def _reproduce(arguments: argparse.Namespace) -> int:
-    summary = clnb.reproduce(
+    reproduce: Any = clnb.reproduce
+    if arguments.time is not None:
+        from clnb.book.papers import settle  # slow to import, and `--help` has no need of it
+
+        reproduce = partial(settle, time_limit=arguments.time)
+    summary = reproduce(
         arguments.plan,
-        arguments.results,
+        results=arguments.results,
         jobs=arguments.jobs,
         slurm=arguments.slurm,
         sbatch={option: value or True for option, value in arguments.sbatch},

@@ -66,7 +66,8 @@ CORE50 = Source(
     SHAPE,
     OBJECTS,
     _official,
-    downloads=(Download(f"{NAME}.zip", [URL], "745f3373fed08d69343f1058ee559e13"),),
+    downloads=(Download(f"{NAME}.zip", [URL], "745f3373fed08d69343f1058ee559e13", large=True),),
     elsewhere="Its home is https://vlomonaco.github.io/core50/.",
-    sizes=(119_894, 44_971),
+    sizes=(119_894, 44_972),
+    slack=1,  # CTN's paper counts one test frame fewer than the publisher
 )

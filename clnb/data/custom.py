@@ -47,7 +47,8 @@ def from_tasks(
     tasks = list(tasks)
     if not tasks or any(not isinstance(task, tuple | list) or len(task) != 2 for task in tasks):
         raise InputError("from_tasks takes a list with a (train, test) pair for each task.")
-    parts, read = [], []
+    parts: list[Part] = []
+    read: list[Rows] = []
     for number, (train, test) in enumerate(tasks):
         like = read[0].form if read else None
         # Each folder numbers its own classes, so only their names mean the same in every task.

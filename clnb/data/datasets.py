@@ -18,6 +18,7 @@ from clnb.data.protocol import Form
 from clnb.data.samples import Samples
 from clnb.data.task import Label
 from clnb.errors import InputError
+from clnb.seeds import derive
 
 SAMPLE_KEYS = ("pixel_values", "input_ids", "image", "img", "x", "features", "input")
 LABEL_KEYS = ("label", "fine_label", "labels", "y", "target")
@@ -159,8 +160,9 @@ def _seeded(seed: int) -> Iterator[None]:
     """Seed each generator that a transform may draw from, and put them back afterwards."""
     python, numpy = random.getstate(), np.random.get_state()
     with torch.random.fork_rng([]):
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
+        # With one seed, the three would draw the same numbers.
+        random.seed(derive(seed, "python"))
+        np.random.seed(derive(seed, "numpy") % 2**32)
         torch.default_generator.manual_seed(seed)
         try:
             yield

@@ -42,10 +42,10 @@ LARGE = replace(
     top5=True,
 )
 IMAGENET100 = StreamedSource(
-    "imagenet100", LARGE.shape, 100, elsewhere="Get ILSVRC 2012 from https://image-net.org/."
+    "imagenet100", LARGE.image_shape, 100, elsewhere="Get ILSVRC 2012 from https://image-net.org/."
 )
 MS_CELEB_10K = StreamedSource(
-    "ms_celeb_10k", LARGE.shape, 10_000, elsewhere="Its publisher has withdrawn it."
+    "ms_celeb_10k", LARGE.image_shape, 10_000, elsewhere="Its publisher has withdrawn it."
 )
 
 

@@ -29,8 +29,8 @@ def as_array(sample: Any) -> np.ndarray:
     if isinstance(sample, str | os.PathLike | io.BytesIO):
         try:
             file = sample if isinstance(sample, io.BytesIO) else Path(sample).expanduser()
-            with Image.open(file, formats=("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")) as image:
-                return as_array(image)
+            with Image.open(file, formats=("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")) as opened:
+                return as_array(opened)
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise InputError(
                 f"Cannot read {str(sample)[:80]!r} as an image file ({type(error).__name__}). "

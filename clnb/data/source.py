@@ -46,6 +46,8 @@ class Source:
     """Where else a user can get it."""
     sizes: tuple[int, int] | None = None
     """Training and test images of the whole set, where every copy has the same."""
+    slack: int = 0
+    """By how many test images a whole copy may fall short of `sizes`."""
 
     def load(self) -> ImageSet:
         """The whole data set, in the same order whatever its format."""
@@ -125,7 +127,9 @@ class Source:
                 raise InputError(
                     f"{where} has {kind} images of {count} classes; {self.name} has {self.classes}."
                 )
-        if self.sizes and (len(train), len(test)) != self.sizes:
+        if self.sizes and (
+            len(train) != self.sizes[0] or not 0 <= self.sizes[1] - len(test) <= self.slack
+        ):
             raise InputError(
                 f"{where} has {len(train):,} training and {len(test):,} test images; "
                 f"{self.name} has {self.sizes[0]:,} and {self.sizes[1]:,}."

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,11 @@ from torch.utils.data import DataLoader, Dataset
 
 from clnb.data import readers
 from clnb.data.batch import rows_on
+from clnb.data.decoded import make_store, through_store
 from clnb.data.samples import Samples, fingerprint
 from clnb.data.source import ImageSet, Source
 from clnb.errors import InputError
+from clnb.files import cache_folder
 from clnb.settings import Size, checked
 
 MOST_WORKERS = 8
@@ -31,16 +33,29 @@ class ImageFiles(Dataset[Any]):
     names: np.ndarray
     """One array of bytes, which forked workers share. They would copy a list of paths."""
     image_shape: readers.Shape
+    store: Path | None = None
+    """Where decoded images are kept."""
+    slots: np.ndarray | None = None
+    """Each image's place there."""
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray | InputError:
         images = np.empty((len(rows), *self.image_shape), np.uint8)
         try:
-            for place, name in enumerate(self.names[rows]):
-                with readers.reading(path := self.root / os.fsdecode(name)):
-                    images[place] = readers.decode(path, self.image_shape)
+            for place, row in enumerate(rows):
+                if self.store and self.slots is not None and self.store.exists():
+                    decode = partial(self._decode, row)
+                    images[place] = through_store(
+                        self.store, self.slots[row], self.image_shape, decode
+                    )
+                else:
+                    images[place] = self._decode(row)
         except InputError as error:
             return error  # raised in a worker, its message would gain a traceback
         return images
+
+    def _decode(self, row: int) -> np.ndarray:
+        with readers.reading(path := self.root / os.fsdecode(self.names[row])):
+            return readers.decode(path, self.image_shape)
 
 
 def _unchanged(images: Any) -> Any:
@@ -61,7 +76,9 @@ class StreamedSamples(Samples):
     images: ImageFiles  # type: ignore[assignment]
 
     def take(self, rows: np.ndarray) -> "StreamedSamples":
-        files = replace(self.images, names=self.images.names[rows])
+        slots = self.images.slots
+        slots = None if slots is None else slots[rows]
+        files = replace(self.images, names=self.images.names[rows], slots=slots)
         return StreamedSamples(files, self.labels[rows_on(self.labels.device, rows)])
 
     def to(self, device: str | torch.device) -> "StreamedSamples":
@@ -147,7 +164,16 @@ def _list(
         if empty := set(range(len(names))) - set(labels):
             raise InputError(f"{split / names[min(empty)]} has no images.")
         files = np.array([os.fsencode(path.relative_to(split).as_posix()) for path in paths])
-        return StreamedSamples(ImageFiles(split, files, shape), torch.tensor(labels))
+        versions = (
+            f"{p}{(stat := p.stat()).st_size}/{stat.st_mtime_ns}".encode(errors="replace")
+            for p in paths
+        )
+        key = hashlib.sha256(b"".join(versions) + repr(shape).encode()).hexdigest()[:16]
+        store = make_store(
+            cache_folder() / "decoded" / f"{split.name}-{key}.bin", len(files), shape
+        )
+        images = ImageFiles(split, files, shape, store, np.arange(len(files)))
+        return StreamedSamples(images, torch.tensor(labels))
 
     train, test = map(samples, splits)
     return ImageSet(train, test, list(names), fingerprint(train.digest(), test.digest()))

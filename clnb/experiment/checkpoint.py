@@ -73,6 +73,7 @@ class Checkpoint:
         for file in self._any_file():
             saved = self._read(file)[1]["runtime"]
             began_on = saved.pop("device").partition(":")[0]
+            saved.setdefault("tf32", began_on == "cuda")  # PyTorch's default, in the first release
             if device not in (None, "auto") and str(device).partition(":")[0] != began_on:
                 raise InputError(
                     f"The checkpoint {self.folder} has device={began_on}, not {device}."

@@ -71,11 +71,16 @@ def record_path(folder: str | Path, record: Mapping[str, Any]) -> Path:
     return Path(folder, benchmark, f"{method}-seed{record['seed']}-{run_key(record)}.json")
 
 
-def write_record(record: Record, path: str | Path) -> None:
-    """Write a record atomically, one field a line."""
+def record_text(record: Record) -> str:
+    """A record as JSON, one field a line."""
     lines = (f" {json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in record.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def write_record(record: Record, path: str | Path) -> None:
+    """Write a record atomically."""
     with atomic(path) as scratch:
-        scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+        scratch.write_text(record_text(record), encoding="utf-8")
 
 
 def read_record(path: str | Path) -> Record:

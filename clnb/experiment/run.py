@@ -19,7 +19,6 @@ from clnb.experiment.own_code import file_hash
 from clnb.experiment.records import FORMAT, Matrix, Record, write_record
 from clnb.experiment.setup import Setup
 from clnb.learners import Learner
-from clnb.runtime import Runtime
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,7 +94,7 @@ def execute(
 ) -> Result:
     """`run`, for a run that has been resolved."""
     started = clocks()
-    runtime = Runtime.choose(device, **setup.runtime_settings)
+    runtime = setup.runtime(device)
     identity, commit = setup.identity(), machine.commit()
     saves = (
         None if checkpoint is None else Checkpoint(checkpoint, identity, file_hash(setup.method))
@@ -106,7 +105,7 @@ def execute(
             if began := saves.began():
                 setup = setup.as_begun(began)
                 identity = saves.identity = setup.identity()
-            runtime = saves.runtime(device, setup.runtime_settings)
+                runtime = saves.runtime(device, setup.runtime_settings)
         stack.enter_context(runtime.active())
         benchmark = setup.load(runtime.device)
         learner = setup.method(benchmark, runtime=runtime, **setup.learner_settings)

@@ -83,6 +83,14 @@ class Setup:
         revision = min(began.get("revision", 1), self._revision())
         return replace(self, learner_settings=self.learner_settings | earlier, revision=revision)
 
+    def runtime(self, device: str | None = None) -> Runtime:
+        """How the run computes on `device`."""
+        runtime = Runtime.choose(device, **self.runtime_settings)
+        auto = self.runtime_settings.get("precision") == "auto"
+        if auto and runtime.device == "cpu" and self.learner_settings["backbone"] == "mlp":
+            return replace(runtime, precision="float32")  # its products are too small to gain
+        return runtime
+
     def load(self, device: str = "cpu") -> Benchmark:
         """The benchmark with its data."""
         where: dict[str, Any] = {"seed": self.seed, "device": device} | asdict(self.options)

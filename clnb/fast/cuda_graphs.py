@@ -21,7 +21,7 @@ class Graph:
         """Make exactly one update on `batches`."""
         self.calls += 1
         if self.calls <= WARM_UP:
-            return update(*batches)
+            return warm_up(lambda: update(*batches))
         if not self.inputs:
             self.inputs = [
                 b and Batch(**{n: v.clone() for n, v in vars(b).items()}) for b in batches
@@ -31,6 +31,16 @@ class Graph:
             for name, value in vars(batch).items() if batch else ():
                 vars(fixed)[name].copy_(value)
         return self.replay().clone()
+
+
+def warm_up(work: Callable[[], Tensor]) -> Tensor:
+    """Do `work` on a side stream, as PyTorch asks of the steps before a capture."""
+    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    side.wait_stream(main)
+    with torch.cuda.stream(side):
+        result = work()
+    main.wait_stream(side)
+    return result
 
 
 def record(work: Callable[[], Tensor]) -> Callable[[], Tensor]:

@@ -41,6 +41,8 @@ def _admitting(learn: Callable[..., Any]) -> Callable[..., Any]:
         result = learn(self, admitted, *args, **kwargs)
         unknown: list[list[Any]] = [[]] * (before - len(self._sources[:before]))
         self._sources = [*self._sources[:before], *unknown, [task.origin.data, task.index]]
+        if self.runtime.capture and not (self.graphs or before or self.joint):
+            slips.warn_of_no_capture(type(self))
         return result
 
     vars(admit_and_learn)["admits"] = True
@@ -86,7 +88,7 @@ class Learner(Configured, nn.Module):
         self.rng = np.random.default_rng()
         self.graphs: dict[Any, Any] = {}
         self.train_flops = 0
-        self._monitor = Monitor()
+        self._monitor, self._scaler = Monitor(), self.runtime.loss_scaler()
         self._sources: list[list[Any]] = []  # each task's benchmark, and its number there
         fitting.warn_of_scale(self.protocol, self.backbone)
         if type(self).build.__module__.startswith("clnb.") or self.backbones:
@@ -191,8 +193,9 @@ class Learner(Configured, nn.Module):
     def make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         """The `optimiser` on those `parameters` that are not frozen."""
         groups = [group for group in self.parameter_groups(parameters) if group["params"]]
-        make = optimisers.adam if self._shared("optimiser") == "adam" else optimisers.sgd
-        return make(groups, self.lr, self.momentum)
+        if self._shared("optimiser") == "adam":
+            return optimisers.adam(groups, self.lr, self.momentum, self.runtime.capture)
+        return optimisers.sgd(groups, self.lr, self.momentum)
 
     def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
         """The optimiser's groups: the weights that decay, then the heads."""
@@ -209,8 +212,14 @@ class Learner(Configured, nn.Module):
         trained = [p for group in self.optimizer.param_groups for p in group["params"]]
         for parameter in trained:
             parameter.grad = None
-        loss.backward(inputs=trained)
-        self.optimizer.step()
+        if scaler := self._scaler:
+            scaler.scale(loss).backward(inputs=trained)
+            scaler.unscale_(self.optimizer)
+            scaler.step(self.optimizer)
+            scaler.update()
+        else:
+            loss.backward(inputs=trained)
+            self.optimizer.step()
         return loss.detach()
 
     def together(self, *batches: Batch) -> list[Tensor]:
@@ -254,6 +263,7 @@ class Learner(Configured, nn.Module):
         """Set the epoch's learning rate and random streams."""
         self.reseed("epoch", task.index, epoch)
         self.graphs.clear()  # a graph holds the rate it was recorded with
+        self._scaler = self.runtime.loss_scaler()  # anew, so that a checkpoint need not hold it
         factor = self.rate_factor(epoch, task.epochs)
         for group in self.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
@@ -317,7 +327,7 @@ class Learner(Configured, nn.Module):
     def get_extra_state(self) -> dict[str, Any]:
         """Attributes that hold plain data, such as counters, are saved with the tensors."""
         return plain_attributes(
-            self, skip={"seed", "settings", "specs", "graphs", "_fast_steps", "_monitor"}
+            self, skip={"seed", "settings", "specs", "graphs", "_fast_steps", "_monitor", "_scaler"}
         )
 
     def set_extra_state(self, state: dict[str, Any]) -> None:

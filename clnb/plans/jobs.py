@@ -88,7 +88,10 @@ def claim_and_perform(job: Job, kernel: Kernel, timeout: float = -1) -> None:
 
 
 def pack(
-    runs: Mapping[str, Run], seconds: Mapping[str, float | None], workers: int
+    runs: Mapping[str, Run],
+    seconds: Mapping[str, float | None],
+    workers: int,
+    in_order: bool = False,
 ) -> list[list[str]]:
     """The runs' names in batches. Short runs share a kernel, which takes seconds to start.
 
@@ -100,7 +103,9 @@ def pack(
         return seconds[name] or (DIGITS_SECONDS if digits else math.inf)
 
     benchmarks = list(dict.fromkeys(run.benchmark for run in runs.values()))
-    ordered = sorted(runs, key=lambda name: benchmarks.index(runs[name].benchmark))
+    ordered = sorted(
+        runs, key=lambda name: 0 if in_order else benchmarks.index(runs[name].benchmark)
+    )
     room = min(BATCH_SECONDS, sum(map(cost, runs)) / workers)
     batches: list[list[str]] = []
     for _, names in groupby(ordered, key=lambda name: runs[name].benchmark):

@@ -9,7 +9,7 @@ from clnb.plans.estimate import Estimate, duration
 from clnb.plans.grid import Run, spell
 from clnb.plans.notebooks import Notebook
 
-State = Literal["skipped", "left", "ran", "failed"]
+State = Literal["skipped", "left", "ran", "failed", "no data"]
 
 
 @dataclass
@@ -41,6 +41,7 @@ class Summary:
     folder: Path
     items: list[Item]
     dry_run: bool = False
+    notes: tuple[str, ...] = ()
 
     @property
     def failed(self) -> list[Item]:
@@ -56,10 +57,14 @@ class Summary:
         counts = self.counts
         if self.dry_run:
             total = f"{counts['skipped']} done, {counts['left']} left in {self.folder}."
-            return "\n".join([*self._table(), total, *self._time()])
+            return "\n".join([*self._table(), total, *self._time(), *self.notes])
         lines = [f"Failed: {item}\n  {item.reason}\n  Log: {item.log}" for item in self.failed]
         total = f"{counts['ran']} ran, {counts['skipped']} already done, {counts['failed']} failed."
-        return "\n".join([*lines, f"{total} Results: {self.folder}"])
+        absent = {item.group[0]: item.reason for item in self.items if item.state == "no data"}
+        lines += [f"Passed over {benchmark}: {reason}" for benchmark, reason in absent.items()]
+        if counts["left"]:
+            total += f" Time ran out with {counts['left']} left: the same command goes on."
+        return "\n".join([*lines, f"{total} Results: {self.folder}", *self.notes])
 
     def _table(self) -> list[str]:
         groups: dict[tuple[str, str], list[Item]] = {}

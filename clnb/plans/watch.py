@@ -19,7 +19,7 @@ class Watch:
         self.start = {item.name: results.logged(item.name) for item in self.items}
         self.seen = dict(self.start)
 
-    def stages(self, workers: int, device: str | None) -> list[list[Job]]:
+    def stages(self, workers: int, device: str | None, in_order: bool = False) -> list[list[Job]]:
         """The benchmark runs in batches, and then the other notebooks, which may read records."""
         runs = {item.name: item.work for item in self.items if isinstance(item.work, Run)}
         seconds = {i.name: i.estimate.seconds if i.estimate else None for i in self.items}
@@ -30,7 +30,7 @@ class Watch:
                 {name: [runs[name].method, runs[name].seed, runs[name].settings] for name in names},
                 device,
             )
-            for names in pack(runs, seconds, workers)
+            for names in pack(runs, seconds, workers, in_order)
         ]
         others = [item.work for item in self.items if isinstance(item.work, Notebook)]
         later: list[Job] = [NotebookJob(self.results, notebook) for notebook in others]
@@ -53,10 +53,10 @@ class Watch:
                 self.seen[item.name] = size
                 self._update(item)
 
-    def close(self) -> None:
+    def close(self, out_of_time: bool = False) -> None:
         """Settle every item, now that the jobs have ended."""
         for item in self.items:
-            self._update(item, otherwise="Its job ended before it did.")
+            self._update(item, otherwise="" if out_of_time else "Its job ended before it did.")
 
     def _update(self, item: Item, otherwise: str = "") -> None:
         results, known = self.results, item.state != "left"

@@ -1,6 +1,8 @@
 """Doing jobs side by side on this machine, with its threads and GPUs shared out."""
 
+import math
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -32,9 +34,16 @@ def visible_cards() -> list[str]:
 
 
 def run_here(
-    jobs: Sequence[Job], workers: int, device: str | None, watch: Callable[[], None]
+    jobs: Sequence[Job],
+    workers: int,
+    device: str | None,
+    watch: Callable[[], None],
+    deadline: float = math.inf,
 ) -> None:
-    """Do the jobs, `workers` at a time, and call `watch` every second."""
+    """Do the jobs, `workers` at a time, and call `watch` every second.
+
+    At the `deadline` of `time.monotonic`, each run is left at its last checkpoint.
+    """
     queue = deque((job, 0.0) for job in jobs)
 
     def work(kernel: Kernel) -> None:
@@ -56,6 +65,8 @@ def run_here(
             working = [pool.submit(work, kernel) for kernel in kernels]
             while wait(working, timeout=1).not_done:
                 watch()
+                if time.monotonic() >= deadline:
+                    return
             for worker in working:
                 worker.result()
         finally:

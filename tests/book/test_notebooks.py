@@ -3,13 +3,14 @@
 import json
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import nbformat
 import pytest
 import yaml
 
-from book.address import ADDRESS, stamp
+from book.address import ADDRESS, set_repository, stamp
 
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -84,7 +85,19 @@ def test_the_pages_name_the_same_repository():
 def test_a_new_address_is_stamped_and_nothing_else_moves(tmp_path):
     (tmp_path / "notebooks").mkdir()
     copy, url = Path(shutil.copy(NOTEBOOKS[0], tmp_path / "notebooks")), "https://example.org/a/b"
-    (tmp_path / "_config.yml").write_text(f"repository: {{url: '{url}'}}")
+    shutil.copy(ROOT / "_config.yml", tmp_path)
+    set_repository(tmp_path, url, "colab")
+    config = yaml.safe_load((tmp_path / "_config.yml").read_text("utf-8"))
+    assert config["repository"] == {"url": url, "branch": "colab"}
     assert stamp(tmp_path) == [copy]
     assert copy.read_text("utf-8") == NOTEBOOKS[0].read_text("utf-8").replace(URL, url)
     assert stamp(tmp_path) == []
+
+
+def test_a_failed_install_stops_with_its_cause(monkeypatch):
+    failed = subprocess.CompletedProcess([], 1, b"", b"repository not found")
+    monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
+    monkeypatch.setattr("subprocess.run", lambda *_, **__: failed)
+    for source in {tagged(nbformat.read(path, 4), "install")[0].source for path in NOTEBOOKS}:
+        with pytest.raises(RuntimeError, match="repository not found"):
+            exec(source, {})

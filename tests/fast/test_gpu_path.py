@@ -43,10 +43,12 @@ class Kernels(TorchDispatchMode):
 
 @cases
 def test_every_step_runs_the_same_kernels_and_reads_no_value(method, backbone):
-    learner, batches = begun(method, bench(backbone), **settings(method))
+    full_soon = {"memory": 10} if method in ("er", "ctn") else {}
+    learner, batches = begun(method, bench(backbone), **settings(method) | full_soon)
     learner.observe(batches[0])
+    learner.observe(batches[1])
     steps = []
-    for batch in batches[1:3]:
+    for batch in batches[2:4]:
         with Kernels() as kernels:
             learner.observe(batch)
         steps.append(kernels.calls)
@@ -80,6 +82,7 @@ def test_replaying_recorded_kernels_trains_as_the_plain_path_does(method, backbo
         return torch.no_grad()(recorded[-1])
 
     monkeypatch.setattr(capture, "record", record)
+    monkeypatch.setattr(capture, "warm_up", lambda work: work())
     for task in list(bench(backbone))[:2]:
         learner.learn(task)
     plain = trained(method, bench(backbone), 2, **settings(method))

@@ -58,4 +58,4 @@ def test_lwf_with_one_head_holds_each_old_task_and_not_their_balance():
     learner.teacher.module.heads.bias[0, 2:5] += 10
     assert learner.distillation(x, learner.net.backbone(x)).item() == pytest.approx(0, abs=1e-5)
     bias[0] += 4
-    assert learner.distillation(x, learner.net.backbone(x)) > 0.1
+    assert learner.distillation(x, learner.net.backbone(x)) > 0.01

@@ -5,6 +5,7 @@ from clnb.book.papers.beside import beside
 from clnb.book.papers.matching import closest, closest_pair, pairs
 from clnb.book.papers.published import Cell, paper
 from clnb.book.papers.scoreboard import scoreboard, tally
+from clnb.book.papers.settling import settle
 
 __all__ = [
     "Cell",
@@ -15,6 +16,7 @@ __all__ = [
     "pairs",
     "paper",
     "scoreboard",
+    "settle",
     "sweeps",
     "tally",
 ]

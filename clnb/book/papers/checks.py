@@ -43,6 +43,17 @@ Check = Callable[[Sequence[Record]], Finding | None]
 """`None` means that the records cannot say."""
 
 
+def _on(check: Check, *cells: Cell) -> Check:
+    """Note which of a paper's runs a check needs, for `cells_of`."""
+    vars(check)["cells"] = cells
+    return check
+
+
+def cells_of(check: Check) -> tuple[Cell, ...]:
+    """The runs that a check needs at the paper's scale. A count needs none."""
+    return getattr(check, "cells", ())
+
+
 def _name(cell: Cell, other: Cell) -> str:
     own = [assignment(n, v) for n, v in cell.settings.items() if other.settings.get(n) != v]
     return " ".join([cell.method, *own])
@@ -61,7 +72,7 @@ def reaches(cell: Cell, score: str = "acc") -> Check:
         evidence = f"{cell.benchmark}: ours is {plus_minus(ours)} ({match})"
         return Finding(slack, evidence, match.exact, absolute=True)
 
-    return check
+    return _on(check, cell)
 
 
 def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check:
@@ -95,7 +106,7 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
         found = [finding for pair in pairs(first, second, records) if (finding := compare(*pair))]
         return replace(found[0], smaller=tuple(found[1:])) if found else None
 
-    return check
+    return _on(check, first, second)
 
 
 def counted(what: str, ours: Callable[[], float], theirs: float, digits: int) -> Check:
@@ -139,7 +150,7 @@ def steady(cell: Cell) -> Check:
         evidence = f"{cell.benchmark}: the deviation is {spread:.2f} ({match})"
         return Finding(TOLERANCE - spread, evidence, match.exact, size=spell(match.size))
 
-    return check
+    return _on(check, cell)
 
 
 def _spread(runs: Runs) -> float | None:

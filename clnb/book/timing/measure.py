@@ -54,14 +54,20 @@ def compare(
 
 
 def matmul_rate(runtime: Runtime) -> float:
-    """The best FLOPs a second that a large float32 matrix product reaches."""
+    """The best FLOPs a second that a large float32 matrix product reaches, by either library.
+
+    On some processors oneDNN's kernel is twice as fast as the one that `torch.mm` calls.
+    """
     size = 1536 if runtime.device == "cpu" else 8192
     with runtime.active():
         a, seconds = torch.randn(size, size, device=runtime.device), []
-        for _ in range(10):
+        products = [lambda: a @ a]
+        if runtime.device == "cpu" and torch.backends.mkldnn.is_available():
+            products.append(lambda: torch.ops.mkldnn._linear_pointwise(a, a, None, "none", [], ""))
+        for product in 10 * products:
             runtime.wait()
             started = time.perf_counter()
-            a @ a
+            product()
             runtime.wait()
             seconds.append(time.perf_counter() - started)
     return 2 * size**3 / min(seconds)

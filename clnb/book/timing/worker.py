@@ -4,11 +4,11 @@ It reads a request on each line of standard input, trains once, and answers on s
 """
 
 import json
-import resource
 import sys
 import time
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,7 +18,6 @@ import clnb
 from clnb.book.timing import plain
 from clnb.data import Benchmark, Task
 from clnb.experiment.setup import Setup
-from clnb.runtime import Runtime
 
 
 def time_once(
@@ -26,7 +25,8 @@ def time_once(
 ) -> dict[str, Any]:
     """Train once. The clock covers set-up and training, not loading the data or scoring."""
     setup = Setup.resolve(work["method"], work["benchmark"], seed, work["settings"])
-    runtime = Runtime.choose(**runtime_settings)
+    device = runtime_settings.pop("device", None)
+    runtime = replace(setup, runtime_settings=runtime_settings).runtime(device)
     torch.set_num_threads(runtime.threads)
     benchmark = setup.load(runtime.device)
     tasks = list(benchmark)
@@ -41,7 +41,8 @@ def time_once(
         with runtime.active():
             model = train()
     else:
-        model = train()
+        with runtime.cuda_arithmetic() if runtime.device.startswith("cuda") else nullcontext():
+            model = train()
     runtime.wait()
     seconds = time.perf_counter() - started
     row = clnb.evaluate(model, benchmark)
@@ -50,6 +51,7 @@ def time_once(
         "accuracy": row[-1] if work["method"] == "ccll" else sum(row) / len(row),
         "flops": getattr(model, "train_flops", 0),
         "peak_bytes": peak_bytes(),
+        "precision": runtime.precision,
     }
 
 
@@ -84,6 +86,12 @@ def _training(
 
 def peak_bytes() -> int:
     """The most memory that this process has held."""
+    if sys.platform == "win32":
+        import psutil  # ipykernel brings it
+
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )

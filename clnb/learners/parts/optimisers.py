@@ -17,9 +17,11 @@ def sgd(groups: list[dict[str, Any]], lr: float, momentum: float) -> torch.optim
     return torch.optim.SGD(groups, lr, momentum, foreach=True)
 
 
-def adam(groups: list[dict[str, Any]], lr: float, momentum: float) -> torch.optim.Optimizer:
+def adam(
+    groups: list[dict[str, Any]], lr: float, momentum: float, capturable: bool = False
+) -> torch.optim.Optimizer:
     """Adam, with `momentum` as its β₁."""
-    return torch.optim.Adam(groups, lr, (momentum, 0.999), fused=True)
+    return torch.optim.Adam(groups, lr, (momentum, 0.999), fused=True, capturable=capturable)
 
 
 def rate_factor(

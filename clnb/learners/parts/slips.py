@@ -63,6 +63,12 @@ def not_a_setting(method: type, name: str, known: Any, what: str = "setting") ->
     )
 
 
+def warn_of_no_capture(method: type) -> None:
+    """For a method that has learned a task with `capture=true`, and recorded no graph."""
+    message = f"capture=true does nothing for {method.__name__}: its step is no tensor_step."
+    warnings.warn(message, stacklevel=3)
+
+
 def guard_optimisers(learner: torch.nn.Module) -> None:
     """Make each of the learner's optimisers refuse a step on weights that `grow` has replaced."""
     for value in vars(learner).values():

@@ -24,5 +24,4 @@ def tensor_step(update: Update) -> Update:
             return faster(update, *batches)
         return update(learner, *batches)
 
-    run.is_tensor_step = True  # type: ignore[attr-defined]
     return cast(Update, run)

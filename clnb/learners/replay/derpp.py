@@ -6,6 +6,7 @@ from torch import Tensor
 
 from clnb.data import Batch, TaskSpec
 from clnb.learners.base import Learner
+from clnb.learners.parts.tensor_step import tensor_step
 from clnb.memories import Reservoir
 from clnb.models.heads import MASKED
 from clnb.settings import Count, Size, Strength
@@ -53,17 +54,24 @@ class DERPP(Learner):
         self.episodic.fair = self.revision > 1
 
     def observe(self, batch: Batch) -> Tensor:
-        terms = [(self.strength, logit_error), (self.label_strength, label_error)]
-        terms = [t for t in terms if t[0] and self.replay_batch and len(self.episodic)]
+        weights = (self.strength, self.label_strength)
         for _ in range(self.updates):
-            olds = [old for _ in terms if (old := self.episodic.sample(self.replay_batch))]
-            logits, *replayed = self.together(batch, *olds)
-            loss = label_error(logits, batch)
-            for (weight, error), now, old in zip(terms, replayed, olds, strict=True):
-                loss = loss + weight * error(now, old)
-            self.step(loss)
-        self.episodic.add(batch.replace(logits=logits.detach(), known=logits > MASKED / 2))
-        return loss.detach()
+            olds = [self.episodic.sample(self.replay_batch if weight else 0) for weight in weights]
+            outcome = self.update(batch, *olds)
+        logits = outcome[1:].view(len(batch), -1)
+        self.episodic.add(batch.replace(logits=logits, known=logits > MASKED / 2))
+        return outcome[0]
+
+    @tensor_step
+    def update(self, new: Batch, for_logits: Batch | None, for_labels: Batch | None) -> Tensor:
+        """One step. It returns the loss and then the new batch's logits, as one vector."""
+        logits, *replayed = self.together(new, *filter(None, (for_logits, for_labels)))
+        loss = label_error(logits, new)
+        if for_logits:
+            loss = loss + self.strength * logit_error(replayed[0], for_logits)
+        if for_labels:
+            loss = loss + self.label_strength * label_error(replayed[-1], for_labels)
+        return torch.cat([self.step(loss)[None], logits.detach().flatten()])
 
 
 def label_error(logits: Tensor, batch: Batch) -> Tensor:

@@ -1,0 +1,77 @@
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pytest
+
+from clnb import InputError
+from clnb.data import download
+from clnb.data.decoded import make_store, through_store
+
+CONTENT = b"the data"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """`/busy` fails twice, `/short` is cut once, `/other` is another file, and `/none` is missing."""
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            turn = asked.count(self.path)
+            if self.path == "/none" or (self.path == "/busy" and turn < 3):
+                return self.send_error(404 if self.path == "/none" else 503)
+            self.send_response(200)
+            self.send_header("Content-Length", len(CONTENT))
+            self.end_headers()
+            cut = 3 if (self.path, turn) == ("/short", 1) else None
+            self.wfile.write(CONTENT.upper() if self.path == "/other" else CONTENT[:cut])
+
+    monkeypatch.setattr(download, "PAUSE_SECONDS", 0)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as serving:
+        threading.Thread(target=serving.serve_forever, args=[0.01]).start()
+
+        def fetch(folder, *paths):
+            urls = [f"http://127.0.0.1:{serving.server_port}{path}" for path in paths]
+            download.Download("file", urls, hashlib.md5(CONTENT).hexdigest()).fetch(folder, "")
+            return asked
+
+        yield fetch
+        serving.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("paths", "asked"),
+    [
+        (["/busy"], ["/busy"] * 3),
+        (["/short", "/none"], ["/short", "/none", "/short"]),
+        (["/busy", "/other", "/mirror"], ["/busy", "/other", "/mirror"]),
+    ],
+)
+def test_mirrors_come_first_and_only_a_passing_fault_is_retried(paths, asked, server, tmp_path):
+    assert server(tmp_path, *paths) == asked
+    assert (tmp_path / "file").read_bytes() == CONTENT
+
+
+def test_every_address_that_failed_is_named(server, tmp_path):
+    with pytest.raises(InputError, match="none .*404.* or .*other .*wrong checksum"):
+        server(tmp_path, "/none", "/other")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_image_is_decoded_once_unless_its_slot_is_damaged(tmp_path):
+    shape, decoded = (1, 2, 2), []
+
+    def decode():
+        decoded.append(1)
+        return np.full(shape, 7, np.uint8)
+
+    store = make_store(tmp_path / "store", 3, shape)
+    assert [through_store(store, 2, shape, decode).sum() for _ in range(2)] == [28, 28]
+    assert len(decoded) == 1
+    store.write_bytes(store.read_bytes()[:-1] + b"\0")
+    assert through_store(store, 2, shape, decode).sum() == 28 and len(decoded) == 2
+    assert make_store(tmp_path / "too large", 10**15, shape) is None
