@@ -31,6 +31,7 @@ parts:
       - file: book/reference/settings
       - file: book/reference/methods
       - file: book/reference/data
+      - file: book/reference/own_data
       - file: book/reference/plans
       - file: book/reference/photos
       - file: book/reference/formats

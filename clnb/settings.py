@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, ClassVar, get_origin
+from types import NoneType
+from typing import Annotated, Any, ClassVar, get_args, get_origin
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
@@ -77,8 +78,9 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 
 def _convert(name: str, kind: Any, value: Any) -> Any:
-    try:
-        converted = _adapter(kind).validate_python(value)
+    try:  # TOML has no null, so a plan spells it out
+        spelt = isinstance(value, str) and value == "null" and NoneType in get_args(kind)
+        converted = _adapter(kind).validate_python(None if spelt else value)
     except ValidationError as error:
         reason = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input", "it")
         raise InputError(f"Bad setting {name}={value!r}: {reason}.") from None

@@ -14,7 +14,7 @@ CONTENT = b"the data"
 
 @pytest.fixture
 def server(monkeypatch):
-    """`/busy` fails twice, `/short` is cut once, `/other` is another file, and `/none` is missing."""
+    """`/busy` fails twice, `/short` is cut once, `/other` is another file and `/none` is gone."""
     asked = []
 
     class Handler(BaseHTTPRequestHandler):

@@ -1,7 +1,9 @@
 """A user's data is read as they mean it, or the cause is named."""
 
 import io
+import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -268,3 +270,10 @@ def test_a_users_benchmark_never_passes_for_a_shipped_one():
     assert (
         clnb.report.table(result).to_dicts()[0]["command"].startswith("[clnb.run('er', benchmark")
     )
+
+
+def test_the_manuals_examples_learn(capsys):
+    page = (Path(__file__).parents[2] / "book/reference/own_data.md").read_text("utf-8")
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1:3]:
+        exec(example, {"clnb": clnb, "torch": torch})
+        assert float(re.search(r"ACC ([\d.]+)", capsys.readouterr().out)[1]) > 70

@@ -82,6 +82,8 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
         if not (lead := difference(a.runs, b.runs, score)):
             return None
         exact, size, one_seed = a.exact and b.exact, spell(dict(sorted(a.size.items()))), ONE_SEED
+        if (a.differences | b.differences).get("module_init") == "random":
+            size += " module_init=random"
         if score == "train_seconds":
             on_gpu = bool(a.runs.first["hardware"].get("gpu"))  # as the paper's were
             exact, size = exact and on_gpu, f"{size} {'device=cpu' * (not on_gpu)}".strip()

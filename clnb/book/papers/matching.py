@@ -29,7 +29,7 @@ VARIANTS = (
     *("alpha", "beta", "spatial", "channel", "start", "train_base", "pretrain", "gate_place"),
 )
 # These change how a run is computed or scored, and not what it learns.
-INCIDENTAL = (*declared(Runtime), "scoring")
+INCIDENTAL = (*declared(Runtime), "scoring", "density_rank")
 
 
 @dataclass(frozen=True)
