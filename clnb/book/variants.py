@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from clnb.experiment.identity import superseded
+from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
 from clnb.experiment.setup import Setup
 from clnb.report.grid import Grid
@@ -23,9 +23,10 @@ def runs_of(
     method: str, benchmark: str, records: Sequence[Record], **settings: Any
 ) -> list[Record]:
     """The records of a method with these settings and otherwise its defaults, by seed."""
-    wanted = Setup.resolve(method, benchmark, settings=settings).settings
-    found = select(records, benchmark=benchmark, method=method, settings=wanted)
-    return sorted((r for r in found if not superseded(r)), key=lambda record: record["seed"])
+    wanted = stated_settings(Setup.resolve(method, benchmark, settings=settings).identity(""))
+    found = select(records, benchmark=benchmark, method=method)
+    found = [r for r in found if stated_settings(r) == wanted and not superseded(r)]
+    return sorted(found, key=lambda record: record["seed"])
 
 
 def variants(

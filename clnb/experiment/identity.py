@@ -75,17 +75,21 @@ def superseded(record: Mapping[str, Any]) -> bool:
     return record.get("revision", 1) < latest
 
 
+def lacking_settings(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Each setting that came after a record, at the value that it ran with."""
+    earlier = earlier_settings(library_method(record))
+    return {name: value for name, value in earlier.items() if name not in record["settings"]}
+
+
 def completed(record: dict[str, Any]) -> dict[str, Any]:
-    """A stored record with each setting that came after it, at the value that it ran with."""
-    method = library_method(record)
-    lacking = {n: v for n, v in earlier_settings(method).items() if n not in record["settings"]}
-    if not lacking:
-        return record
-    settings = record["settings"] | lacking
-    unused = method.unused_settings(settings) if method else ()
+    """A stored record, with each setting that it lacks whose default is not what it ran with."""
+    method, lacking = library_method(record), lacking_settings(record)
+    unused = method.unused_settings(record["settings"] | lacking) if method else ()
     moved = {n: v for n, v in lacking.items() if getattr(method, n, v) != v and n not in unused}
+    if not moved:
+        return record
     return record | {
-        "settings": settings | {name: getattr(method, name) for name in unused if name in lacking},
-        "implied": [*record.get("implied", ()), *lacking],
+        "settings": record["settings"] | moved,
+        "implied": [*record.get("implied", ()), *moved],
         "changed": record["changed"] | moved,
     }

@@ -71,6 +71,23 @@ def record_path(folder: str | Path, record: Mapping[str, Any]) -> Path:
     return Path(folder, benchmark, f"{method}-seed{record['seed']}-{run_key(record)}.json")
 
 
+def scenario_matrix(record: Mapping[str, Any]) -> Matrix:
+    """The matrix of what the scenario asks: among all classes under `class`, else task by task."""
+    among_all = record["settings"].get("scenario") == "class" and record["also"].get("task_unknown")
+    return among_all or record["matrix"]
+
+
+def headline(record: Mapping[str, Any]) -> float:
+    """A record's `score`: the mean accuracy after the last task, as its scenario asks."""
+    return metrics.acc(scenario_matrix(record))
+
+
+def brief(record: Mapping[str, Any]) -> str:
+    """The headline, for a line of progress."""
+    among_all = scenario_matrix(record) is not record["matrix"]
+    return f"ACC {headline(record):.2f}" + " among all classes" * among_all
+
+
 def record_text(record: Record) -> str:
     """A record as JSON, one field a line."""
     lines = (f" {json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in record.items())

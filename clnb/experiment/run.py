@@ -16,7 +16,7 @@ from clnb.experiment import machine
 from clnb.experiment.checkpoint import Checkpoint, Progress
 from clnb.experiment.loop import Loop, Step, clocks
 from clnb.experiment.own_code import file_hash
-from clnb.experiment.records import FORMAT, Matrix, Record, write_record
+from clnb.experiment.records import FORMAT, Matrix, Record, headline, scenario_matrix, write_record
 from clnb.experiment.setup import Setup
 from clnb.learners import Learner
 
@@ -30,8 +30,13 @@ class Result:
 
     @property
     def acc(self) -> float:
-        """Average accuracy after the last task, in percent."""
+        """Average accuracy after the last task, in percent, with the task known."""
         return self.record["acc"]
+
+    @property
+    def score(self) -> float:
+        """The scenario's own accuracy: among all classes under `scenario=class`, else `acc`."""
+        return headline(self.record)
 
     @property
     def fm(self) -> float | None:
@@ -55,6 +60,9 @@ class Result:
     def __repr__(self) -> str:
         r = self.record
         scores = [f"{n.upper()} {r[n]:.2f}" for n in ("acc", "fm", "la") if r[n] is not None]
+        if (matrix := scenario_matrix(r)) is not r["matrix"]:
+            forgetting = "" if math.isnan(lost := metrics.fm(matrix)) else f", FM {lost:.2f}"
+            scores[0] = f"among all classes {self.score:.2f}{forgetting}; task known, {scores[0]}"
         return f"{r['method']} on {r['benchmark']}, seed {r['seed']}: {', '.join(scores)}"
 
 
@@ -136,6 +144,7 @@ def _record(
             n: None if math.isnan(s) or (learner.joint and n != "acc") else s
             for n, s in scores.items()
         },
+        "score": headline({"settings": identity["settings"], "matrix": matrix, "also": also}),
         "matrix": matrix,
         "also": also,
         "seconds": round(done.seconds, 3),

@@ -24,7 +24,7 @@ def own_module(make: Callable[..., nn.Module]) -> nn.Module:
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"Cannot make the backbone: {type(error).__name__}: {error}") from error
     if not isinstance(module, nn.Module):
-        raise InputError(f"A backbone is a torch.nn.Module, and this is a {type(module).__name__}.")
+        raise InputError(f"A backbone must be a torch module, not a {type(module).__name__}.")
     try:
         return deepcopy(module)
     except Exception as error:  # as it does on a layer under the older weight_norm

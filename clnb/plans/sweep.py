@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import Timeout
 
-from clnb.experiment.records import Record, run_key
+from clnb.experiment.records import Record, brief, run_key
 from clnb.plans.grid import Run, expand
 from clnb.plans.results import DEFAULT_FOLDER, Results
 
@@ -88,7 +88,7 @@ def run_missing(
             print(f"{run}: failed")
         else:
             sweep.records.append(outcome)
-            print(f"{run}: ACC {outcome['acc']:.2f}{' (already done)' if record else ''}")
+            print(f"{run}: {brief(outcome)}{' (already done)' if record else ''}")
     return sweep
 
 
@@ -109,5 +109,5 @@ def _attempt(run: Run, name: str, results: Results, device: str | None, bar: boo
             reason = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".") + "."
             print(f"failed: {reason}")
             return reason
-        print(f"finished with ACC {record['acc']:.2f}")
+        print(f"finished with {brief(record)}")
     return record

@@ -9,7 +9,7 @@ from typing import Any
 
 from clnb.data import Benchmark
 from clnb.errors import Diverged, InputError
-from clnb.experiment.records import Record
+from clnb.experiment.records import Record, headline
 from clnb.experiment.run import execute
 from clnb.experiment.setup import Setup
 from clnb.learners import Learner, find_method
@@ -30,9 +30,14 @@ class Trial:
         return fmean(record["acc"] for record in self.records) if self.records else None
 
     @property
+    def score(self) -> float | None:
+        """What trials are ranked by: the same, but among all classes under `scenario=class`."""
+        return fmean(map(headline, self.records)) if self.records else None
+
+    @property
     def deviation(self) -> float | None:
-        """Its standard deviation over seeds, given two or more."""
-        return stdev(record["acc"] for record in self.records) if len(self.records) > 1 else None
+        """The score's standard deviation over seeds, given two or more."""
+        return stdev(map(headline, self.records)) if len(self.records) > 1 else None
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,9 +59,12 @@ class Tuned:
     def __repr__(self) -> str:
         best = self.trials[0].records
         seeds = ", ".join(str(record["seed"]) for record in best)
-        lines = [f"{best[0]['method']} on {best[0]['benchmark']}, tuning ACC with seeds {seeds}:"]
+        what = "ACC" + " among all classes" * (best[0]["settings"]["scenario"] == "class")
+        lines = [
+            f"{best[0]['method']} on {best[0]['benchmark']}, tuning {what} with seeds {seeds}:"
+        ]
         for trial in self.trials:
-            score = "diverged" if trial.acc is None else f"{trial.acc:.2f}"
+            score = "diverged" if trial.score is None else f"{trial.score:.2f}"
             spread = "" if trial.deviation is None else f" ± {trial.deviation:.2f}"
             lines.append(f"  {score + spread:<15}{spell(trial.settings)}")
         return "\n".join(lines)
@@ -73,7 +81,7 @@ def tune(
     progress: bool = True,
     **settings: Any,
 ) -> Tuned:
-    """Try every combination in `grid`, and rank them by average accuracy.
+    """Try every combination in `grid`, and rank them by the scenario's own accuracy.
 
     The runs use the benchmark's tuning tasks, as in Appendix C.5 of the CTN paper. A benchmark
     with none holds out a fifth of its training data. A tie goes to the earlier combination.
@@ -115,7 +123,7 @@ def tune(
             trials.append(Trial(point, [record(setup) for setup in repeats]))
         except Diverged:
             trials.append(Trial(point, []))
-    trials.sort(key=lambda trial: 1 if trial.acc is None else -trial.acc)
+    trials.sort(key=lambda trial: 1 if trial.score is None else -trial.score)
     if not trials[0].records:
         raise Diverged("Training diverged at every point of the grid. Try lower rates.")
     _warn_of_edges(trials[0].settings, grid)

@@ -2,6 +2,7 @@
 
 from typing import TextIO
 
+from clnb.experiment.records import brief
 from clnb.plans.estimate import duration
 from clnb.plans.grid import Run
 from clnb.plans.jobs import BenchmarkJob, Job, NotebookJob, pack
@@ -74,9 +75,7 @@ class Watch:
             item.state = "ran"
         if item.state != "left" and not known:
             self.ended += 1
-            score = (
-                f"ACC {record['acc']:.2f} in {duration(record['seconds'])}" if record else "done"
-            )
+            score = f"{brief(record)} in {duration(record['seconds'])}" if record else "done"
             outcome = score if item.state == "ran" else "failed"
             self.say(f"[{self.ended}/{len(self.items)}] {item}: {outcome}")
 

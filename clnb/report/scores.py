@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from clnb import metrics
 from clnb.errors import InputError
-from clnb.experiment.records import Record
+from clnb.experiment.records import Record, headline
 from clnb.report.loading import Records
 from clnb.report.runs import Runs, mean_and_spread, sections
 
@@ -20,6 +20,8 @@ def timed(record: Record) -> bool:
 
 def score(record: Record, name: str) -> float | None:
     """A field such as `acc`, or the ACC of a matrix under `also`. `None` if it has neither."""
+    if name == "score":
+        return headline(record)
     if name == "train_seconds" and not timed(record):
         return None
     if name not in record["also"]:
@@ -62,8 +64,11 @@ class Difference:
         return f"{self.mean:+.2f} (95% interval {low:+.2f} to {high:+.2f}, {len(self.seeds)} seeds)"
 
 
-def paired(first: Records, second: Records, name: str = "acc") -> Difference:
-    """`first` minus `second`, seed by seed. Each is one method with one set of settings."""
+def paired(first: Records, second: Records, name: str = "score") -> Difference:
+    """`first` minus `second`, seed by seed. Each is one method with one set of settings.
+
+    The `score` is ACC, but among all classes under `scenario=class`.
+    """
     sides = [sections(side) for side in (first, second)]
     if any(len(side) != 1 or len(side[0].rows) != 1 for side in sides):
         raise InputError("Each side of a paired difference is one method with one set of settings.")

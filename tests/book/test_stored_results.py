@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 from statistics import mean
 
-from clnb.book.papers import closest, paper
+from clnb.book.papers import Cell, closest, paper
 from clnb.book.rivals import entries, latest
+from clnb.book.variants import runs_of
+from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import key_on_any_data, published_folder, read_folder
-from clnb.experiment.setup import Setup
 from clnb.plans.plan import read_plan
 
 STORED = read_folder(published_folder())
@@ -27,15 +28,10 @@ def test_the_readmes_table_is_the_records():
     )
     assert len(rows) == README.count("| `clnb run") > 0
     for method, benchmark, flags, scale, seeds, acc in rows:
-        settings = Setup.resolve(
-            method, benchmark, 0, dict(re.findall(r"(\w+)=(\S+)", flags))
-        ).settings
-        wanted = (method, benchmark, settings, scale)
-        runs = [
-            r
-            for r in STORED.records
-            if (r["method"], r["benchmark"], r["settings"], r["scale"]) == wanted
-        ]
+        settings = dict(re.findall(r"(\w+)=(\S+)", flags))
+        runs = runs_of(method, benchmark, STORED.records, **settings)
+        assert {run["scale"] for run in runs} == {scale}
+        assert settings or runs == closest(Cell(method, benchmark), STORED.records).runs.records
         assert (len(runs), f"{mean(r['acc'] for r in runs):.2f}") == (int(seeds), acc)
 
 
@@ -59,9 +55,9 @@ def test_each_rival_of_ccll_runs_with_the_winner_of_its_search():
         tried = [entry.record for entry in searched if entry.run.method == run.method]
         most = max(len(record["matrix"]) for record in tried)
         tried = [record for record in tried if len(record["matrix"]) == most]
-        best = max(tried, key=lambda record: record["acc"])["settings"]
+        best = stated_settings(max(tried, key=lambda record: record["acc"]))
         assert len(tried) > 1
-        assert best | {"tuning": False, "tasks": 10, "epochs": 15} == run.identity["settings"]
+        assert best | {"tuning": False, "tasks": 10, "epochs": 15} == stated_settings(run.identity)
 
 
 def test_a_rival_with_one_head_keeps_the_settings_of_its_other_run():
@@ -70,3 +66,16 @@ def test_a_rival_with_one_head_keeps_the_settings_of_its_other_run():
     for method in ("finetune", "lwf", "ewc", "si"):
         one_head = settings[f"{method} (one head)"] | {"precision": "bfloat16"}
         assert one_head == settings[method] | {"scenario": "class"}
+
+
+def test_the_rivals_chapter_and_the_papers_tables_show_the_same_runs():
+    final = latest(entries("ccll_rivals", "cifar100_10", STORED.records, tuning=False))
+    shown = [entry.record for entry in final]
+    tables = [paper("ccll").table(name).parts[0] for name in ("table2", "figure3")]
+    cells = [cell for part in tables for cell in part.cells if cell.method != "ccll"]
+    found = [match.runs.first for cell in cells if (match := closest(cell, STORED.records))]
+    assert len(found) == 9 and all(record in shown for record in found)
+
+
+def test_no_stored_record_is_superseded():
+    assert not any(map(superseded, STORED.records))

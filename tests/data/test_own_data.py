@@ -276,4 +276,4 @@ def test_the_manuals_examples_learn(capsys):
     page = (Path(__file__).parents[2] / "book/reference/own_data.md").read_text("utf-8")
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1:3]:
         exec(example, {"clnb": clnb, "torch": torch})
-        assert float(re.search(r"ACC ([\d.]+)", capsys.readouterr().out)[1]) > 70
+        assert float(re.search(r"ACC ([\d.]+)", capsys.readouterr().out)[1]) > 60

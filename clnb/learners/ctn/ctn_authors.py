@@ -13,7 +13,7 @@ from clnb.learners.ctn.ctn import CTN
 
 
 class CTNAuthors(CTN):
-    """CTN as its released code runs, to measure what each of our departures changes.
+    """CTN as its released code runs, to measure each of our departures from it.
 
     With the three switches off and `semantic_batch=64`, it is `ctn`.
 
