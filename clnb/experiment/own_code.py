@@ -1,5 +1,6 @@
 """A hash of what a user brings to a run: classes, functions, networks and their weights."""
 
+import ast
 import dis
 import hashlib
 import inspect
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import partial
+from importlib.util import resolve_name
 from itertools import pairwise
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -142,11 +144,20 @@ def _file(module: Any, seen: Seen) -> Iterator[str]:
         return
     seen[module.__file__] = module
     linecache.checkcache(module.__file__)
-    yield "".join(linecache.getlines(module.__file__))
-    for value in list(vars(module).values()):
-        if isinstance(value, type | FunctionType | ModuleType) and _is_own(value):
-            home = inspect.getmodule(value)
-            yield from _file(home, seen) if _has_source(home) else ()
+    yield (text := "".join(linecache.getlines(module.__file__)))
+    for name in _imports(text, module.__package__):
+        if _has_source(imported := sys.modules.get(name)) and _is_own(imported):
+            yield from _file(imported, seen)
+
+
+def _imports(text: str, package: str | None) -> Iterator[str]:
+    """Each name that may be a module which this source imports."""
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            home = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (home, *(f"{home}.{alias.name}" for alias in node.names))
 
 
 def _values_read(function: FunctionType) -> dict[str, Any]:

@@ -147,6 +147,7 @@ class Learner(Configured, nn.Module):
         self.runtime.place(self.train())
         for part in self.modules():
             if isinstance(part, Backbone):
+                fitting.refuse_strides_on_one_pixel(part, self.runtime)
                 self.runtime.compile_module(part.stages[0])  # its shapes stay as tasks are added
         self.optimizer = self.make_optimizer(self.parameters())
         self.begin_epoch(task, 0)
@@ -186,8 +187,6 @@ class Learner(Configured, nn.Module):
                 f"{type(self).__name__} replaces the backbone's weights, so it cannot keep those "
                 "that are frozen. Unfreeze them, or choose another method."
             )
-        if self.runtime.precision != "float32" and self.runtime.device == "cpu" and not integers:
-            fitting.refuse_strides_on_one_pixel(backbone, torch.zeros(2, *p.shape))
         return backbone
 
     def make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:

@@ -27,7 +27,7 @@ class Mine(clnb.Learner):
         losses.append(0)
         return self.step(SCALE * helper(self(batch.x, batch.tasks), batch.y))
 """
-NET = "from torch import nn\nfrom sizes import WIDTH\nimport sizes\ndef make():\n    return {}\n"
+NET = "from torch import nn\nfrom sizes import WIDTH, load_file\ndef make():\n    return {}\n"
 
 
 def key(method="er", benchmark="split_digits", seed=0, **settings):
@@ -124,7 +124,7 @@ def test_a_function_is_known_by_its_arguments_and_not_by_chance():
 
 def test_a_files_network_is_known_by_its_text_its_imports_and_the_weights_it_loads(tmp_path):
     weights, path = tmp_path / "w.safetensors", f"{tmp_path}/net.py:make"
-    loaded = f"nn.Embedding.from_pretrained(sizes.load_file({str(weights)!r})['w'])"
+    loaded = f"nn.Embedding.from_pretrained(load_file({str(weights)!r})['w'])"
     (tmp_path / "sizes.py").write_text("from safetensors.torch import load_file\nWIDTH = 4\n")
     keys = []
     for body in ("nn.Linear(4, WIDTH)", "nn.Linear(5, WIDTH)", loaded, loaded):

@@ -9,7 +9,8 @@ from torch import nn
 
 from clnb.data import Protocol
 from clnb.errors import InputError
-from clnb.models import BACKBONES, evaluating, make_backbone
+from clnb.models import BACKBONES, make_backbone
+from clnb.runtime import Runtime
 
 WIDE = 20  # values beyond this are far from the scale that the built-in backbones start at
 
@@ -51,20 +52,20 @@ def warn_of_scale(protocol: Protocol, backbone: Any) -> None:
         )
 
 
-def refuse_strides_on_one_pixel(backbone: nn.Module, x: torch.Tensor) -> None:
+def refuse_strides_on_one_pixel(backbone: nn.Module, runtime: Runtime) -> None:
     """In half precision on the CPU, PyTorch's gradient for such a convolution is wrong."""
+    if runtime.precision == "float32" or runtime.device != "cpu":
+        return
 
-    def check(layer: Any, inputs: Any) -> None:
-        if max(layer.stride) > 1 and min(inputs[0].shape[2:]) == 1:
-            raise InputError(
-                f"Samples of {list(x.shape[1:])} shrink to one pixel before a strided convolution, "
-                "and in bfloat16 PyTorch's gradient for that is wrong. Use precision=float32, "
-                "stem=plain or larger images."
-            )
+    for layer in backbone.modules():
+        if isinstance(layer, nn.Conv2d) and max(layer.stride) > 1 and not layer._forward_pre_hooks:
+            layer.register_forward_pre_hook(_refuse_one_pixel)
 
-    layers = [layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)]
-    hooks = [layer.register_forward_pre_hook(check) for layer in layers]
-    with evaluating(backbone):
-        backbone(x)
-    for hook in hooks:
-        hook.remove()
+
+def _refuse_one_pixel(layer: nn.Module, inputs: Any) -> None:
+    one_pixel = min(inputs[0].shape[2:]) == 1
+    if one_pixel and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu"):
+        raise InputError(
+            "These samples shrink to one pixel before a strided convolution, and in half precision "
+            "PyTorch's gradient for that is wrong. Use precision=float32, or larger images."
+        )
