@@ -64,7 +64,7 @@ def reproduce(
     if store.folder.exists() and not store.folder.is_dir():
         raise InputError(f"{store.folder} is a file, and results need a folder.")
     if dry_run:
-        items = _survey(wanted, store, dry_run=True)
+        items = _survey(wanted, store, dry_run=True, hurried=limited)
         first = [item for item in order(items) if item.state == "left"][:5] if limited else []
         return Summary(store.folder, items, True, tuple(f"Among the first: {i}" for i in first))
 
@@ -98,16 +98,16 @@ def _survey(plan: Plan, results: Results, dry_run: bool, hurried: bool = False) 
     @cache
     def data(benchmark: str) -> str | Exception:
         try:
-            large = any(file.large for source in _sources(benchmark) for file in source.downloads)
-            if hurried and large and not _has_data(benchmark):
-                raise InputError("Its download is too large to start under a time limit.")
             return find_benchmark(benchmark).fingerprint()
         except (InputError, OSError) as error:
             return error
 
     def survey(run: Run) -> Item:
         compare = not dry_run or (run.key in on_any_data and _has_data(run.benchmark))
-        found = data(run.benchmark) if compare else None
+        if hurried and _too_large_to_fetch(run.benchmark):
+            found: Any = InputError("Its download is too large to start under a time limit.")
+        else:
+            found = data(run.benchmark) if compare else None
         identity = run.identity | {"fingerprint": found if isinstance(found, str) else ""}
         item = Item(run, results.name(identity))
         # With no data to compare, a record of the same settings is the best that can be had.
@@ -141,6 +141,11 @@ def _sources(benchmark: str) -> list[Any]:
     return [
         load.__self__ for load in find_benchmark(benchmark).sources if hasattr(load, "__self__")
     ]
+
+
+def _too_large_to_fetch(benchmark: str) -> bool:
+    large = any(file.large for source in _sources(benchmark) for file in source.downloads)
+    return large and not _has_data(benchmark)
 
 
 def _has_data(benchmark: str) -> bool:

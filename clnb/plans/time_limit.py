@@ -13,7 +13,7 @@ from clnb.runtime import Runtime
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 BYTES_A_RUN = 4e9  # of a card's memory: ResNet-18 on CIFAR with its data, and CUDA's own share
 MOST_ON_A_CARD = 8
-UNKNOWN_EPOCH = 600  # seconds, for a run that no record can time
+UNKNOWN_EPOCH = 3600  # seconds, for a run that no record can time
 
 
 def seconds(limit: str | float) -> float:
