@@ -130,7 +130,10 @@ def _code(value: Any, seen: Seen, always: bool = False) -> Iterator[str]:
         if value is module or getattr(module, value.__qualname__, None) is value:
             return
     if isinstance(value, type):
-        members = vars(value).items()
+        # The library wraps `learn`, and its own code is no part of the user's.
+        members = [
+            (n, v.__wrapped__ if hasattr(v, "admits") else v) for n, v in vars(value).items()
+        ]
         own = {n: v for n, v in members if not n.startswith("__") or isinstance(v, FunctionType)}
         yield from _describe([*value.__bases__, own], seen)
     elif isinstance(value, FunctionType):

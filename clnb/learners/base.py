@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import wraps
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,26 +26,6 @@ from clnb.runtime import Runtime
 from clnb.settings import declared
 
 Observe = Callable[[Batch], Tensor]
-
-
-def _admitting(learn: Callable[..., Any]) -> Callable[..., Any]:
-    """Let a task in by the door, whoever's `learn` it goes to."""
-
-    @wraps(learn)
-    def admit_and_learn(self: "Learner", task: Task, *args: Any, **kwargs: Any) -> Any:
-        if getattr(task, "origin", None) is None:
-            return learn(self, task, *args, **kwargs)
-        assert task.origin
-        admitted, before = admission.admit(self, task), len(self.specs)
-        result = learn(self, admitted, *args, **kwargs)
-        unknown: list[list[Any]] = [[]] * (before - len(self._sources[:before]))
-        self._sources = [*self._sources[:before], *unknown, [task.origin.data, task.index]]
-        if self.runtime.capture and not (self.graphs or before or self.joint):
-            slips.warn_of_no_capture(type(self))
-        return result
-
-    vars(admit_and_learn)["admits"] = True
-    return admit_and_learn
 
 
 class Learner(Configured, nn.Module):
@@ -105,7 +84,7 @@ class Learner(Configured, nn.Module):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if not hasattr(cls.learn, "admits"):
-            cls.learn = _admitting(cls.learn)  # type: ignore[method-assign]
+            cls.learn = admission.admitting(cls.learn)  # type: ignore[method-assign]
 
     def __setattr__(self, name: str, value: Any) -> None:
         held = isinstance(value, nn.Module | nn.Parameter)
@@ -166,7 +145,7 @@ class Learner(Configured, nn.Module):
         """Logits for float images, each on its own task's head. A shared head needs no `tasks`."""
         return self.net(x, tasks)
 
-    @_admitting
+    @admission.admitting
     def learn(self, task: Task) -> None:
         """Learn one task. Only a method with several phases overrides this."""
         self.grow(task.spec)

@@ -23,6 +23,8 @@ SCALE, losses = 1.0, []
 def helper(logits, y):
     return F.cross_entropy(logits, y)
 class Mine(clnb.Learner):
+    def learn(self, task):
+        super().learn(task)
     def observe(self, batch):
         losses.append(0)
         return self.step(SCALE * helper(self(batch.x, batch.tasks), batch.y))
@@ -80,6 +82,7 @@ def test_a_revision_changes_the_key_of_the_runs_that_it_moves(monkeypatch):
         ("1.0, []", "1.0, [0, 0]", True),
         ("1.0, []", "2.0, []", False),
         ("(logits, y)\nclass", "(logits / 2, y)\nclass", False),
+        ("super().learn(task)", "super().learn(task); self.eval()", False),
         ("SCALE * helper", "SCALE + helper", False),
     ],
 )

@@ -1,7 +1,8 @@
 """The door for tasks and benchmarks: whether they fit a learner, and as which of its tasks."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import torch
@@ -9,6 +10,27 @@ import torch
 from clnb.data import Protocol, Samples, Task, TaskSpec, inputs
 from clnb.data.task import Origin
 from clnb.errors import InputError
+from clnb.learners.parts import slips
+
+
+def admitting(learn: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a task in by the door, whoever's `learn` it goes to."""
+
+    @wraps(learn)
+    def admit_and_learn(self: Any, task: Task, *args: Any, **kwargs: Any) -> Any:
+        if getattr(task, "origin", None) is None:
+            return learn(self, task, *args, **kwargs)
+        assert task.origin
+        admitted, before = admit(self, task), len(self.specs)
+        result = learn(self, admitted, *args, **kwargs)
+        unknown: list[list[Any]] = [[]] * (before - len(self._sources[:before]))
+        self._sources = [*self._sources[:before], *unknown, [task.origin.data, task.index]]
+        if self.runtime.capture and not (self.graphs or before or self.joint):
+            slips.warn_of_no_capture(type(self))
+        return result
+
+    vars(admit_and_learn)["admits"] = True
+    return admit_and_learn
 
 
 def admit(learner: Any, task: Task) -> Task:
