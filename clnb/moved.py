@@ -38,7 +38,6 @@ _RENAMED = {
     "lifelong.extras": "extras",
     "lifelong.routing": "models.discriminant",
     "metrics.ccll": "book.growth",
-    "models.hollow": "models.supplied_weights",
     "models.named": "models.backbones",
     "report.extras": "extras",
     "speed": "book.timing",
