@@ -11,7 +11,7 @@ from clnb.experiment.setup import Setup
 from clnb.report.grid import Grid
 from clnb.report.loading import select
 from clnb.report.runs import Runs, assignment
-from clnb.report.scores import difference, plus_minus, summary
+from clnb.report.scores import difference, flop_notes, plus_minus, summary
 from clnb.report.tables import seed_list
 
 SPREADS = "± is the standard deviation of ACC, and the 95% interval of a paired difference."
@@ -46,6 +46,7 @@ def variants(
     header = ["Run", "ACC", "Minus the first", "Training TFLOPs", "Stored MB", "Seeds"]
     machines = Runs([record for runs in found for record in runs.records]).hardware
     notes = [f"Measured on {machines}."] * bool(machines)
+    notes += flop_notes(record for runs in found for record in runs.records)
     notes += [SPREADS] * any(len(runs.records) > 1 for runs in found)
     return Grid(title, header, cells, notes, commands)
 

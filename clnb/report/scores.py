@@ -1,6 +1,7 @@
 """The scores in a record, their means over seeds, and differences on paired seeds."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from clnb import metrics
@@ -16,6 +17,16 @@ def timed(record: Record) -> bool:
     """Whether a run's seconds mean anything: it had a GPU, or seldom waited for a core."""
     busy = record.get("cpu_seconds") or 0
     return bool(record["hardware"].get("gpu")) or busy >= 0.9 * record["seconds"]
+
+
+def flop_notes(records: Iterable[Record]) -> list[str]:
+    """A warning, if some of these ResNet runs counted their FLOPs as the first release did."""
+    resnets = [r for r in records if str(r["settings"].get("backbone")).startswith("resnet")]
+    cheaper = {
+        "revision" not in r and r.get("runtime", {}).get("precision") == "float32" for r in resnets
+    }
+    note = "Some of these runs convolved small maps by a cheaper algorithm, and count fewer FLOPs."
+    return [note] * (len(cheaper) > 1)
 
 
 def score(record: Record, name: str) -> float | None:

@@ -12,7 +12,7 @@ from clnb.files import atomic
 from clnb.report.grid import Grid
 from clnb.report.loading import Records
 from clnb.report.runs import CONDITIONS, SUPERSEDED, Runs, Section, sections
-from clnb.report.scores import COSTS, plus_minus, summary
+from clnb.report.scores import COSTS, flop_notes, plus_minus, summary
 
 EMPTY = "No records."
 UNTIMED = "not timed"
@@ -146,6 +146,7 @@ def _grid(section: Section, costs: bool) -> Grid:
     notes = [note, *[WHY_UNTIMED] * (UNTIMED in columns.get("Seconds", []))]
     if any(row.first.get("revisits") for row in rows):
         notes.append(REVISITS)
+    notes += flop_notes(record for row in rows for record in row.records) if costs else []
     if any(SUPERSEDED in row.remark for row in rows):
         notes.append(WHY_SUPERSEDED)
     cells = list(zip(*columns.values(), strict=True))
