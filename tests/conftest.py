@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 import torch
@@ -16,6 +17,13 @@ def no_outside_data(tmp_path_factory, monkeypatch):
     monkeypatch.delenv("CLNB_DATA", raising=False)
     monkeypatch.setenv("CLNB_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("OMP_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
+
+
+@pytest.fixture(autouse=True)
+def no_figure_left_open():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 def pytest_runtest_setup(item):
