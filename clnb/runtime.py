@@ -121,6 +121,12 @@ class Runtime:
                 setattr(*setting)
 
 
+def usable_cores() -> int:
+    """The cores that this process may run on, which can be fewer than the machine has."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
 def _fastest_type(device: torch.device) -> str:
     """The narrowest type that the chip has instructions for. An emulated one is slower."""
     if device.type == "cuda":

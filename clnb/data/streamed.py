@@ -20,6 +20,7 @@ from clnb.data.samples import Samples, fingerprint
 from clnb.data.source import ImageSet, Source
 from clnb.errors import InputError
 from clnb.files import cache_folder
+from clnb.runtime import usable_cores
 from clnb.settings import Size, checked
 
 MOST_WORKERS = 8
@@ -64,8 +65,7 @@ def _unchanged(images: Any) -> Any:
 
 
 def _workers() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = os.environ.get("CLNB_WORKERS") or min(MOST_WORKERS, cores or 1)
+    count = os.environ.get("CLNB_WORKERS") or min(MOST_WORKERS, usable_cores())
     return checked({"CLNB_WORKERS": Size}, {"CLNB_WORKERS": count})["CLNB_WORKERS"]
 
 

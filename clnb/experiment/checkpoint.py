@@ -177,9 +177,8 @@ class Checkpoint:
         saved, wanted = (run | run.get("settings", {}) for run in (began, self.identity))
         names = [*IDENTITY, *stated_settings(self.identity), *stated_settings(began), "revision"]
         skipped = {"settings"}
-        if (
-            began and "revision" not in began
-        ):  # the first release knew less of a run, and hashed less code
+        # The first release knew less of a run, and hashed less code.
+        if began and "revision" not in began:
             skipped |= {"revision", "data_seed"}
             saved["benchmark"] += " (own)" * (wanted["benchmark"] == f"{saved['benchmark']} (own)")
             skipped |= {"code"} if began.get("code") in (None, self.method_file) else set()

@@ -1,6 +1,5 @@
 """Making the most of a plan's time, when there is a limit to it."""
 
-import os
 import re
 
 import torch
@@ -8,7 +7,7 @@ import torch
 from clnb.errors import InputError
 from clnb.plans.grid import Run
 from clnb.plans.summary import Item
-from clnb.runtime import Runtime
+from clnb.runtime import Runtime, usable_cores
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 BYTES_A_RUN = 4e9  # of a card's memory: ResNet-18 on CIFAR with its data, and CUDA's own share
@@ -41,10 +40,9 @@ def first_seeds_first(items: list[Item]) -> list[Item]:
 
 def side_by_side(device: str | None) -> int:
     """As many runs as the machine has room for. One small run leaves most of a card idle."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     chosen = Runtime.choose(device).device
     if not chosen.startswith("cuda"):
         return torch.get_num_threads() if chosen == "cpu" else 1
     each = int(torch.cuda.get_device_properties(chosen).total_memory // BYTES_A_RUN)
     cards = torch.cuda.device_count() if chosen == "cuda" else 1
-    return max(1, min(cores or 1, cards * min(each, MOST_ON_A_CARD)))
+    return max(1, min(usable_cores(), cards * min(each, MOST_ON_A_CARD)))

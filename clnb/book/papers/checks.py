@@ -81,7 +81,7 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
     def compare(a: Match, b: Match) -> Finding | None:
         if not (lead := difference(a.runs, b.runs, score)):
             return None
-        exact, size, one_seed = a.exact and b.exact, spell(dict(sorted(a.size.items()))), ONE_SEED
+        exact, size, one_seed = a.exact and b.exact, a.size_text, ONE_SEED
         if (a.differences | b.differences).get("module_init") == "random":
             size += " module_init=random"
         if score == "train_seconds":
@@ -150,7 +150,7 @@ def steady(cell: Cell) -> Check:
         if match is None or (spread := _spread(match.runs)) is None:
             return None
         evidence = f"{cell.benchmark}: the deviation is {spread:.2f} ({match})"
-        return Finding(TOLERANCE - spread, evidence, match.exact, size=spell(match.size))
+        return Finding(TOLERANCE - spread, evidence, match.exact, size=match.size_text)
 
     return _on(check, cell)
 

@@ -49,6 +49,11 @@ class Match:
         """The differences that make it a smaller run."""
         return {name: value for name, value in self.differences.items() if name in SIZE}
 
+    @property
+    def size_text(self) -> str:
+        """`size` in one spelling, so that runs of one size can be grouped by it."""
+        return spell(dict(sorted(self.size.items())))
+
     def __str__(self) -> str:
         seeds = self.runs.seeds
         changes = " ".join(assignment(*item) for item in self.differences.items())
@@ -80,7 +85,7 @@ def standing(cell: Cell, records: Sequence[Record]) -> list[Match]:
     """The runs that stand for `cell` at each size that has been run, the most faithful first."""
     by_size: dict[str, Match] = {}
     for match in matches(cell, records):
-        by_size.setdefault(spell(dict(sorted(match.size.items()))), match)
+        by_size.setdefault(match.size_text, match)
     return list(by_size.values())
 
 
