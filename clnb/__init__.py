@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from clnb import data, learners, memories, metrics, models
     from clnb.data import Batch, Benchmark, Task, load_benchmark
     from clnb.errors import Diverged, InputError
-    from clnb.experiment.evaluate import evaluate
+    from clnb.experiment.evaluate import confusion, evaluate
     from clnb.experiment.loop import Step
     from clnb.experiment.run import Result, run
     from clnb.experiment.storage import load, save
@@ -23,7 +23,7 @@ sys.meta_path.insert(0, moved.Finder())
 _HOMES = {
     "data": "Batch Benchmark Task load_benchmark",
     "errors": "Diverged InputError",
-    "experiment.evaluate": "evaluate",
+    "experiment.evaluate": "confusion evaluate",
     "experiment.loop": "Step",
     "experiment.run": "Result run",
     "experiment.storage": "load save",
@@ -31,6 +31,7 @@ _HOMES = {
     "models": "calibrate",
     "plans.reproduce": "reproduce",
     "plans.tune": "tune",
+    "report.referee": "compare",
 }
 __all__ = [
     "Batch",
@@ -42,6 +43,7 @@ __all__ = [
     "Step",
     "Task",
     "calibrate",
+    "confusion",
     "data",
     "evaluate",
     "learners",
@@ -65,4 +67,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "lifelong", "report", "reproduce", "tune"]
+    return [*__all__, "compare", "lifelong", "report", "reproduce", "tune"]

@@ -36,6 +36,8 @@ LIMITS = {
     **dict.fromkeys(["epochs", "pretrain_epochs", "passes", "updates", "trials", "shift"], 100_000),
     **dict.fromkeys(["embedding", "rank", "new_units", "new_filters", "alpha", "beta"], 65_536),
     "memory": 100_000_000,
+    **dict.fromkeys(["units", "router_units"], 40_000),
+    "image_size": 1_024,
     "chunk": 10_000_000,
     "parallel": 1_000,
     "threads": 1_024,
@@ -47,11 +49,22 @@ LARGEST = 1e30
 """The most that any other rate or strength may be: float32 ends not far above."""
 
 
+def taken_names(owner: type) -> set[str]:
+    """Names that have become settings since a class gave them to a method, or to a placeholder."""
+    taken = set()
+    for base in owner.__mro__:
+        for name, earlier in vars(base).get("added_settings", {}).items():
+            value = getattr(owner, name)
+            placeholder = value is None and isinstance(earlier, bool)
+            home = next(each for each in owner.__mro__ if name in vars(each))
+            if callable(value) or (placeholder and name not in inspect.get_annotations(home)):
+                taken.add(name)
+    return taken
+
+
 def declared(owner: type) -> dict[str, Any]:
     """The type of each setting of a class, its bases' settings included."""
-    # A class may have a method under a name that has become a setting since it was written.
-    added = (name for base in owner.__mro__ for name in vars(base).get("added_settings", ()))
-    taken = {name for name in added if callable(getattr(owner, name))}
+    taken = taken_names(owner)
     return {
         name: kind
         for base in reversed(owner.__mro__)

@@ -1,9 +1,13 @@
 """Small real data and comparisons that many tests share."""
 
+import atexit
+import shutil
+import tempfile
 from functools import cache
 
 import torch
 import torch.nn.functional as F
+from safetensors.torch import save_model
 from torch import nn
 
 import clnb
@@ -77,3 +81,38 @@ def scores(learner, bench, task):
     """A learner's scores on one task's test images."""
     with clnb.models.evaluating(learner):
         return learner.scores(clnb.data.to_float(bench.test(task).images), task)
+
+
+@cache
+def tiny_transformer():
+    """The settings of a random transformer of three small blocks, which needs no download."""
+    import timm
+
+    @timm.models.register_model
+    def tiny_test_transformer(pretrained=False, **options):
+        shape = {"patch_size": 4, "embed_dim": 32, "depth": 3, "num_heads": 2}
+        create = timm.models.vision_transformer._create_vision_transformer
+        return create("test_vit", pretrained, **shape | options)
+
+    timm.models._registry._model_pretrained_cfgs["tiny_test_transformer"] = (
+        timm.models.get_pretrained_cfg("test_vit")
+    )
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        network = tiny_test_transformer(img_size=8, num_classes=0)
+        for weight in network.parameters():  # larger than timm's, so that images differ
+            weight.data *= 5 if weight.ndim > 1 else 1
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    save_model(network, file := f"{folder}/tiny.safetensors")
+    return {"backbone": "tiny_test_transformer", "backbone_weights": file, "image_size": 8}
+
+
+def needs(method):
+    """What a method needs to run on a tiny benchmark, and to be quick there."""
+    return {
+        "l2p": lambda: tiny_transformer() | {"lr": 0.02},
+        "dualnet": lambda: {"backbone": "resnet18_slim", "stem": "maxpool", "slow_updates": 1},
+        "gdumb": lambda: {"passes": 4},
+        "ranpac": lambda: {"units": 200},
+    }.get(method, dict)()

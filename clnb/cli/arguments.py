@@ -4,6 +4,8 @@ import argparse
 import json
 from typing import Any
 
+from clnb.files import DEFAULT_FOLDER
+
 
 def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
@@ -30,3 +32,33 @@ def add_settings(command: argparse.ArgumentParser) -> None:
 def add_device(command: argparse.ArgumentParser) -> None:
     """`--device`."""
     command.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best present)")
+
+
+def add_workers(command: argparse.ArgumentParser) -> None:
+    """Where many runs are done, and where their records go."""
+    command.add_argument(
+        "--results",
+        default=DEFAULT_FOLDER,
+        metavar="DIR",
+        help="the folder of records (default: %(default)s)",
+    )
+    command.add_argument(
+        "--jobs", type=int, metavar="N", help="runs side by side (default: 1; on Slurm, no limit)"
+    )
+    command.add_argument("--slurm", metavar="PARTITION", help="submit a job array, and wait for it")
+    command.add_argument(
+        "--sbatch",
+        type=lambda text: text.partition("=")[::2],
+        action="append",
+        default=[],
+        metavar="OPTION=VALUE",
+        help="an option for Slurm, such as mem=16G; may be repeated",
+    )
+
+
+def workers(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The flags of `add_workers`, as `clnb.reproduce` takes them."""
+    sbatch = {option: value or True for option, value in arguments.sbatch}
+    return {name: getattr(arguments, name) for name in ("results", "jobs", "slurm")} | {
+        "sbatch": sbatch
+    }

@@ -5,8 +5,7 @@ from functools import partial
 from typing import Any
 
 import clnb
-from clnb.cli.arguments import add_device
-from clnb.files import DEFAULT_FOLDER
+from clnb.cli.arguments import add_device, add_workers, workers
 
 
 def add_commands(commands: Any) -> None:
@@ -14,15 +13,7 @@ def add_commands(commands: Any) -> None:
     command = commands.add_parser("reproduce", help="run what a plan lists and has no record yet")
     command.set_defaults(call=_reproduce)
     command.add_argument("plan", help="a name from `clnb list`, or a TOML file")
-    command.add_argument(
-        "--results",
-        default=DEFAULT_FOLDER,
-        metavar="DIR",
-        help="the folder of records (default: %(default)s)",
-    )
-    command.add_argument(
-        "--jobs", type=int, metavar="N", help="runs side by side (default: 1; on Slurm, no limit)"
-    )
+    add_workers(command)
     command.add_argument(
         "--for",
         dest="time",
@@ -30,15 +21,6 @@ def add_commands(commands: Any) -> None:
         help="such as 2h: do first what settles the most claims, and stop when the time is up",
     )
     add_device(command)
-    command.add_argument("--slurm", metavar="PARTITION", help="submit a job array, and wait for it")
-    command.add_argument(
-        "--sbatch",
-        type=lambda text: text.partition("=")[::2],
-        action="append",
-        default=[],
-        metavar="OPTION=VALUE",
-        help="an option for Slurm, such as mem=16G; may be repeated",
-    )
     command.add_argument(
         "--dry-run", action="store_true", help="list what is done and left, and estimate the time"
     )
@@ -52,10 +34,7 @@ def _reproduce(arguments: argparse.Namespace) -> int:
         reproduce = partial(settle, time_limit=arguments.time)
     summary = reproduce(
         arguments.plan,
-        results=arguments.results,
-        jobs=arguments.jobs,
-        slurm=arguments.slurm,
-        sbatch={option: value or True for option, value in arguments.sbatch},
+        **workers(arguments),
         device=arguments.device,
         dry_run=arguments.dry_run,
     )

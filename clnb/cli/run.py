@@ -21,6 +21,7 @@ def add_commands(commands: Any) -> None:
     add_settings(run)
     run.add_argument("--out", type=Path, metavar="RECORD.json", help="write the run's record")
     run.add_argument("--checkpoint", metavar="DIR", help="save here as the run goes, and resume")
+    run.add_argument("--tensorboard", metavar="DIR", help="write scores here as the run goes")
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -29,7 +30,9 @@ def _run(arguments: argparse.Namespace) -> None:
     )
     if arguments.out:
         _check_writable(arguments.out.expanduser())
-    result = clnb.experiment.run.execute(setup, arguments.device, arguments.checkpoint)
+    result = clnb.experiment.run.execute(
+        setup, arguments.device, arguments.checkpoint, tensorboard=arguments.tensorboard
+    )
     print(result)
     for name, matrix in result.record["also"].items():
         print(f"{name}: ACC {clnb.metrics.acc(matrix):.2f}")

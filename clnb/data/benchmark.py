@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 
 from clnb import seeds
-from clnb.data import custom
+from clnb.data import blur, custom
 from clnb.data.inputs import Kind
 from clnb.data.protocol import Protocol, Scenario
 from clnb.data.samples import Samples, fingerprint
@@ -25,18 +25,38 @@ class Options:
     """The settings that shape a benchmark's stream."""
 
     tasks: Count = 1
+    """How many of the benchmark's tasks to run."""
     fraction: Annotated[Share, Field(gt=0)] = 1.0
+    """The share of each class's training images to use. Test sets stay whole."""
     epochs: Count = 1
+    """Passes over each task."""
     batch_size: Count = 10
+    """New samples in a step."""
     scenario: Scenario = "task"
+    """A test image comes with its `task`, or needs its `class` among all. In `domain`, each task's
+    first class shares one output, its second another, and so on."""
     shared_head: bool = False
+    """Whether one head serves all tasks. It always does under `class` and `domain`."""
     tuning: bool = False
+    """Whether to score on tuning tasks or held-out training images, in place of the test set."""
     data_seed: Size | None = None
     """The seed that draws the classes' order or the images, if it is not the run's own."""
     scoring: Literal["all", "ends"] = "all"
     """`ends` scores a task only when it is learned and after the last: enough for ACC and LA."""
+    boundaries: bool = True
+    """With `false` the learner is told nothing of tasks. Its head grows when a label appears."""
+    blur: Annotated[Share, Field(lt=1)] = 0.0
+    """The share of each task's training samples that is spread over the other tasks."""
+    eval_every: Count | None = None
+    """Also score after every this many batches, for `result.curves`. Training does not change."""
 
-    added_settings: ClassVar[dict[str, Any]] = {"data_seed": None, "scoring": "all"}
+    added_settings: ClassVar[dict[str, Any]] = {
+        "data_seed": None,
+        "scoring": "all",
+        "boundaries": True,
+        "blur": 0.0,
+        "eval_every": None,
+    }
 
     @classmethod
     def resolve(cls, protocol: Protocol, **settings: Any) -> "Options":
@@ -46,7 +66,13 @@ class Options:
         given = checked(kinds, settings)
         if given.get("tuning"):
             defaults["tasks"] = protocol.tuning_tasks or defaults["tasks"]
+        if given.get("boundaries") is False:
+            defaults["scenario"] = "class"
         options = cls(**defaults | given)
+        if not options.boundaries and options.scenario != "class":
+            raise InputError("boundaries=false tells the learner no task: use scenario=class.")
+        if options.blur and options.scenario == "domain":
+            raise InputError("blur needs classes that keep their outputs: use scenario=class.")
         if options.tasks > defaults["tasks"]:
             kind = "tuning tasks" if options.tuning else "tasks"
             most = f"{protocol.name} has {defaults['tasks']} {kind}"
@@ -55,8 +81,10 @@ class Options:
 
     def apply(self, protocol: Protocol) -> Protocol:
         """The protocol that a learner meets under these options."""
-        shared = self.shared_head or self.scenario == "class"
-        return replace(protocol, scenario=self.scenario, shared_head=shared)
+        shared = self.shared_head or self.scenario != "task"
+        return replace(
+            protocol, scenario=self.scenario, shared_head=shared, boundaries=self.boundaries
+        )
 
 
 class Benchmark:
@@ -85,7 +113,7 @@ class Benchmark:
         self.protocol = self.options.apply(protocol)
         self.seed, self.device = seed, device
         self._parts, self._fingerprint = parts, data_fingerprint
-        self.specs = _specs(parts[: self.options.tasks], self.protocol.shared_head)
+        self.specs = _specs(self.labels[: self.options.tasks], self.protocol)
 
     @staticmethod
     def from_dataset(
@@ -134,7 +162,8 @@ class Benchmark:
     @property
     def labels(self) -> list[list[Label]]:
         """The classes of each task that the data has, whether or not `tasks` stops short of it."""
-        return [part.labels for part in self._parts]
+        labels = [part.labels for part in self._parts]
+        return blur.with_visitors(labels, self.options.tasks) if self.options.blur else labels
 
     @property
     def origin(self) -> Origin:
@@ -173,7 +202,7 @@ class Benchmark:
 
     def __getitem__(self, index: int) -> Task:
         spec, options = self.specs[index], self.options
-        data = self._split(spec.index)[0]
+        data = self._blurred(spec) if options.blur else self._split(spec.index)[0]
         if options.fraction < 1:
             data = data.divide(options.fraction, seeds.generator(self.seed, "part", spec.index))[0]
         data = data.relabel(torch.tensor(spec.outputs)[data.labels]).to(self.device)
@@ -186,6 +215,10 @@ class Benchmark:
 
     def __repr__(self) -> str:
         return f"Benchmark({self.name!r}, {len(self)} tasks, images {list(self.protocol.shape)})"
+
+    def _blurred(self, spec: TaskSpec) -> Samples:
+        homes = [(self._parts[task].labels, self._split(task)[0]) for task in range(len(self))]
+        return blur.arrivals(homes, spec, self.options.blur, self.seed)
 
     def _split(self, index: int) -> tuple[Samples, Samples]:
         part = self._parts[index]
@@ -200,11 +233,11 @@ class Benchmark:
         return part.train, part.test
 
 
-def _specs(parts: Sequence[Part], shared_head: bool) -> list[TaskSpec]:
+def _specs(tasks: Sequence[list[Label]], protocol: Protocol) -> list[TaskSpec]:
     specs = []
     outputs: dict[Label, int] = {}
-    for index, part in enumerate(parts):
-        outputs = outputs if shared_head else {}
-        places = [outputs.setdefault(label, len(outputs)) for label in part.labels]
-        specs.append(TaskSpec(index, list(part.labels), places))
+    for index, labels in enumerate(tasks):
+        outputs = outputs if protocol.output_a_label else {}
+        places = [outputs.setdefault(label, len(outputs)) for label in labels]
+        specs.append(TaskSpec(index, list(labels), places))
     return specs

@@ -5,14 +5,16 @@ from typing import Any
 
 import torch
 
-from clnb.data import epoch_benchmarks, online_benchmarks
+from clnb.data import epoch_benchmarks, online_benchmarks, shared_head_benchmarks
 from clnb.data.benchmark import Benchmark, Options
 from clnb.data.protocol import Form
 from clnb.data.recipe import Recipe
 from clnb.errors import unknown
 
 BENCHMARKS: dict[str, Recipe] = {
-    recipe.protocol.name: recipe for recipe in online_benchmarks.RECIPES + epoch_benchmarks.RECIPES
+    recipe.protocol.name: recipe
+    for family in (online_benchmarks, shared_head_benchmarks, epoch_benchmarks)
+    for recipe in family.RECIPES
 }
 
 
@@ -28,8 +30,7 @@ def load_benchmark(
 ) -> Benchmark:
     """A named benchmark, with its data downloaded if it is missing.
 
-    The settings are `tasks`, `fraction`, `epochs`, `batch_size`, `scenario`, `shared_head`,
-    `tuning`, `data_seed` and `scoring`.
+    The settings are those of `clnb.data.Options`, such as `tasks`, `fraction` and `scenario`.
     """
     recipe = find_benchmark(name)
     options = Options.resolve(recipe.protocol, **settings)

@@ -18,6 +18,7 @@ from clnb.data.task import Part
 SGD = {"batch_size": 128, "lr": 0.01, "momentum": 0.9, "weight_decay": 5e-3}
 RESNET = {"epochs": 150, "milestones": (50 / 150, 100 / 150, 125 / 150), "decay": 0.1}
 LENET = {"epochs": 100, "milestones": (0.2, 0.4, 0.6, 0.8), "decay": 0.5}
+PRETRAINED = {"epochs": 3, "batch_size": 48, "weight_decay": 0.0, "milestones": ()}
 FACES = {"epochs": 70, "milestones": (20 / 70, 40 / 70, 60 / 70)}
 
 CIFAR = Protocol(
@@ -25,7 +26,7 @@ CIFAR = Protocol(
     (3, 32, 32),
     online=False,
     defaults=SGD | RESNET | {"backbone": "resnet18"},
-    by_backbone={"lenet": LENET, "lenet_bn": LENET},
+    by_backbone={"lenet": LENET, "lenet_bn": LENET, "pretrained": PRETRAINED},
     like="cifar100_10",
     paper_backbones=("resnet18",),
     mean=(0.5071, 0.4865, 0.4409),
@@ -49,26 +50,28 @@ MS_CELEB_10K = StreamedSource(
 )
 
 
-def _in_order(images: ImageSet, seed: int, tuning: bool, per_task: int) -> list[Part]:
+def in_order(images: ImageSet, seed: int, tuning: bool, per_task: int) -> list[Part]:
+    """The classes in their own order."""
     return split(images, range(len(images.classes)), per_task)
 
 
-def _shuffled(images: ImageSet, seed: int, tuning: bool, per_task: int) -> list[Part]:
+def shuffled(images: ImageSet, seed: int, tuning: bool, per_task: int) -> list[Part]:
+    """The classes in an order for each seed."""
     return split(
         images, seeds.generator(seed, "classes").permutation(len(images.classes)), per_task
     )
 
 
 def _pairs_in_any_order(images: ImageSet, seed: int, tuning: bool) -> list[Part]:
-    pairs = _in_order(images, seed, tuning, per_task=2)
+    pairs = in_order(images, seed, tuning, per_task=2)
     return [pairs[index] for index in seeds.generator(seed, "tasks").permutation(len(pairs))]
 
 
 def _ten_then_hundred(ten: ImageSet, hundred: ImageSet, seed: int, tuning: bool) -> list[Part]:
     # Copies without class names number both sets from 0, which would make them share labels.
     apart = [label + 10 if isinstance(label, int) else label for label in hundred.classes]
-    later = _shuffled(replace(hundred, classes=apart), seed, tuning, per_task=10)
-    return _in_order(ten, seed, tuning, per_task=10) + later[:5]
+    later = shuffled(replace(hundred, classes=apart), seed, tuning, per_task=10)
+    return in_order(ten, seed, tuning, per_task=10) + later[:5]
 
 
 def _cifar100(per_task: int, *more_backbones: str) -> Recipe:
@@ -79,7 +82,7 @@ def _cifar100(per_task: int, *more_backbones: str) -> Recipe:
         defaults=CIFAR.defaults | {"tasks": tasks},
         paper_backbones=("resnet18", *more_backbones),
     )
-    return Recipe(protocol, [CIFAR100.load], partial(_shuffled, per_task=per_task))
+    return Recipe(protocol, [CIFAR100.load], partial(shuffled, per_task=per_task))
 
 
 RECIPES = [
@@ -94,7 +97,7 @@ RECIPES = [
             std=(0.3081,),
         ),
         [digits],
-        partial(_in_order, per_task=2),
+        partial(in_order, per_task=2),
         seeded=False,
     ),
     Recipe(
@@ -125,11 +128,11 @@ RECIPES = [
     Recipe(
         replace(LARGE, name="imagenet100"),
         [IMAGENET100.load],
-        partial(_shuffled, per_task=10),
+        partial(shuffled, per_task=10),
     ),
     Recipe(
         replace(LARGE, name="ms_celeb_10k", defaults=LARGE.defaults | FACES),
         [MS_CELEB_10K.load],
-        partial(_shuffled, per_task=1000),
+        partial(shuffled, per_task=1000),
     ),
 ]

@@ -1,5 +1,6 @@
 """The one-pass benchmarks of the CTN paper, and their small twin on the shipped digits."""
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -21,20 +22,23 @@ IMAGES_A_TASK = 1000
 ORDER_SEED = 0
 
 
-def _permuted(images: ImageSet, seed: int, tuning: bool, tasks: int) -> list[Part]:
+def changed_digits(
+    images: ImageSet, seed: int, tuning: bool, tasks: int, change: Callable[[Samples, int], Samples]
+) -> list[Part]:
+    """Each task has all ten digits, under its own `change`."""
     parts = []
     for task in range(TUNING_TASKS) if tuning else range(TUNING_TASKS, TUNING_TASKS + tasks):
-        pixels = torch.from_numpy(seeds.generator(ORDER_SEED, "pixels", task).permutation(28 * 28))
         rows = seeds.generator(seed, "images", task).permutation(len(images.train))
         train = images.train.take(rows[:IMAGES_A_TASK])
         # All tasks share one test set, so tuning is scored on unused training images instead.
         unused = rows[IMAGES_A_TASK:][: len(images.test)]
         test = images.train.take(unused) if tuning else images.test
-        parts.append(Part(images.classes, _shuffle(train, pixels), _shuffle(test, pixels)))
+        parts.append(Part(images.classes, change(train, task), change(test, task)))
     return parts
 
 
-def _shuffle(samples: Samples, pixels: torch.Tensor) -> Samples:
+def _shuffle(samples: Samples, task: int) -> Samples:
+    pixels = torch.from_numpy(seeds.generator(ORDER_SEED, "pixels", task).permutation(28 * 28))
     flat = samples.images.flatten(1)
     return Samples(flat.gather(1, pixels.expand_as(flat)).view_as(samples.images), samples.labels)
 
@@ -65,7 +69,7 @@ RECIPES = [
             tuning_tasks=TUNING_TASKS,
         ),
         [digits],
-        partial(_permuted, tasks=5),
+        partial(changed_digits, tasks=5, change=_shuffle),
     ),
     Recipe(
         Protocol(
@@ -76,7 +80,7 @@ RECIPES = [
             paper_backbones=("mlp",),
         ),
         [MNIST.load],
-        partial(_permuted, tasks=20),
+        partial(changed_digits, tasks=20, change=_shuffle),
     ),
     Recipe(
         Protocol(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from clnb.data.augment import Augmentation
 
-Scenario = Literal["task", "class"]
+Scenario = Literal["task", "class", "domain"]
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,15 @@ class Protocol:
     form: Form | None = None
     class_names: tuple[str, ...] = ()
     """What the labels 0, 1, ... stand for, where they number a folder's classes."""
+    boundaries: bool = True
+    """Whether a learner is told where one task ends and the next begins."""
+    budget: int = 0
+    """The samples that every replay method may keep in all, if the benchmark fixes that."""
+
+    @property
+    def output_a_label(self) -> bool:
+        """Whether each label keeps an output of its own from task to task."""
+        return self.shared_head and self.scenario != "domain"
 
     @property
     def image_shape(self) -> tuple[int, int, int]:

@@ -16,11 +16,13 @@ import torch
 from filelock import FileLock, Timeout
 from torch import nn
 
+from clnb.data import Benchmark
 from clnb.errors import InputError
 from clnb.experiment.identity import IDENTITY, stated_settings
 from clnb.experiment.records import Matrix
 from clnb.experiment.storage import describe, learner_state, read_state, restore, write_state
 from clnb.learners import Learner
+from clnb.learners.parts import unbounded
 from clnb.learners.parts.fitting import as_network_takes
 from clnb.learners.parts.state import unregistered
 from clnb.runtime import Runtime
@@ -38,6 +40,11 @@ class Progress:
     seconds: float = 0.0
     train_seconds: float = 0.0
     cpu_seconds: float = 0.0
+    work: dict[str, int] = field(default_factory=dict)
+    """The batches, updates and replayed samples so far."""
+    curves: dict[str, list[Any]] = field(default_factory=dict)
+    ahead: list[float] = field(default_factory=list)
+    """The accuracy on each later task just before it is learned."""
 
 
 class Checkpoint:
@@ -83,7 +90,8 @@ class Checkpoint:
 
     def save_task(self, learner: Learner, progress: Progress) -> None:
         """Save at a task's end."""
-        self._write(self.task_file, learner, progress, {})
+        goes_on = not learner.protocol.boundaries  # with the same optimiser
+        self._write(self.task_file, learner, progress, _moments(learner) if goes_on else {})
         for file in self.folder.glob("epoch*.safetensors"):
             file.unlink()
 
@@ -102,12 +110,7 @@ class Checkpoint:
         soon = time.monotonic() - self.saved_at < SECONDS_BETWEEN_EPOCH_SAVES
         if soon or any(unregistered(learner)):  # what it holds only during a task may be anything
             return
-        more: dict[str, Any] = {
-            f"optimizer/{name}/{index}/{key}": value
-            for name, optimizer in _optimizers(learner).items()
-            for index, state in optimizer.state_dict()["state"].items()
-            for key, value in state.items()
-        }
+        more = _moments(learner)
         if trains is not None and trains is not learner:
             more |= trains.state_dict(prefix="outside/")
         more |= {
@@ -116,12 +119,16 @@ class Checkpoint:
         }
         self._write(self._epoch_file(phase), learner, progress, more, epochs_done=epochs_done)
 
-    def resume_tasks(self, learner: Learner) -> Progress:
+    def resume_tasks(self, learner: Learner, benchmark: Benchmark | None = None) -> Progress:
         """Bring a new learner to the end of the last finished task."""
         if not self.task_file.exists():
             return Progress()
         state, about = self._read(self.task_file)
+        moments = _take(state, "optimizer/")
         _restore(learner, state, about)
+        if benchmark and not learner.protocol.boundaries:
+            unbounded.begin(learner, benchmark[0])
+            _give_moments(learner, moments)
         return Progress(**about["progress"])
 
     def resume_epochs(
@@ -137,13 +144,7 @@ class Checkpoint:
         _restore(learner, state, about)
         if outside and trains is not None:
             trains.load_state_dict(outside)
-        for name, optimizer in _optimizers(learner).items():
-            saved = optimizer.state_dict()
-            for key, value in _take(moments, f"{name}/").items():
-                index, leaf = key.split("/")
-                saved["state"].setdefault(int(index), {})[leaf] = value
-            optimizer.load_state_dict(saved)
-            _match_layouts(optimizer)
+        _give_moments(learner, moments)
         if random:  # the method may draw before its next phase begins
             torch.set_rng_state(random["torch"])
             learner.rng.bit_generator.state = random["numpy"]
@@ -196,6 +197,25 @@ def _restore(learner: Learner, state: dict[str, Any], about: dict[str, Any]) -> 
     if "form" not in about["protocol"]:  # the first release held every sample as a float image
         learner.protocol = as_network_takes(learner.protocol, "mlp")
     restore(learner, state, about["specs"])
+
+
+def _moments(learner: Learner) -> dict[str, Any]:
+    return {
+        f"optimizer/{name}/{index}/{key}": value
+        for name, optimizer in _optimizers(learner).items()
+        for index, state in optimizer.state_dict()["state"].items()
+        for key, value in state.items()
+    }
+
+
+def _give_moments(learner: Learner, moments: dict[str, Any]) -> None:
+    for name, optimizer in _optimizers(learner).items():
+        saved = optimizer.state_dict()
+        for key, value in _take(moments, f"{name}/").items():
+            index, leaf = key.split("/")
+            saved["state"].setdefault(int(index), {})[leaf] = value
+        optimizer.load_state_dict(saved)
+        _match_layouts(optimizer)
 
 
 def _match_layouts(optimizer: torch.optim.Optimizer) -> None:

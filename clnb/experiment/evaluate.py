@@ -2,13 +2,17 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, takewhile
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from clnb.data import Benchmark, to_float
+from clnb.data import Benchmark, Label, TaskSpec, to_float
 from clnb.learners import Learner
-from clnb.learners.parts import admission
+from clnb.learners.parts import admission, networks
 from clnb.models import evaluating
 from clnb.runtime import Runtime
 
@@ -32,49 +36,110 @@ def score(
 
     The row begins at task `first`.
     """
-    specs = learned = benchmark.specs
-    protocol = benchmark.protocol
-    if isinstance(learner, Learner):
-        specs = admission.learned_as(learner, benchmark.origin, benchmark.specs)
-        learned, protocol = learner.specs, learner.protocol
-    device = next(learner.parameters(), torch.empty(0)).device
-    values = VALUES_A_BATCH["cpu" if device.type == "cpu" else "other"]
-    size = max(16, values // math.prod(benchmark.protocol.shape))
-    # Tasks may share labels, and then the right label under another task is still right.
-    labels = [label for spec in learned for label in spec.labels]
-    numbers = {label: number for number, label in enumerate(labels)}
-    column_label = torch.tensor([numbers[label] for label in labels], device=device)
+    return rows_of(answers(learner, benchmark, without_task, slice(first, None)))
+
+
+def rows_of(tasks: Iterable[dict[str, Tensor]]) -> dict[str, list[float]]:
+    """The percent of each task's `answers` that are right, under each rule."""
     rows: dict[str, list[float]] = defaultdict(list, accuracy=[])
-    runtime = learner.runtime if isinstance(learner, Learner) else Runtime()
-    with evaluating(learner), runtime.uncompiled():
-        for theirs, spec in list(zip(benchmark.specs, specs, strict=False))[first:]:
-            test = admission.in_form(
-                benchmark.test(theirs.index), benchmark.protocol, protocol, False
-            )
-            test = test.to(device)
-            if theirs.labels != spec.labels:  # the same classes in another order
-                places = torch.tensor([spec.labels.index(label) for label in theirs.labels])
-                test = test.relabel(places.to(device)[test.labels])
-            own_label = torch.tensor([numbers[label] for label in spec.labels], device=device)
-            right: dict[str, list[Tensor]] = defaultdict(list)
-            for raw, y in test.in_order(size):
-                x = to_float(raw)
-                scores = _scores(learner, x, spec.index, spec.outputs)
-                right["accuracy"].append(scores.argmax(1) == y)
-                if benchmark.protocol.top5:
-                    best = scores.topk(min(5, len(spec.labels))).indices
-                    right["top5"].append((best == y[:, None]).any(1))
-                if without_task and isinstance(learner, Learner):
-                    for rule, scores in learner.scores_without_task(x).items():
-                        right[rule].append(column_label[scores.argmax(1)] == own_label[y])
-            for name, hits in right.items():
-                rows[name].append(100 * int(torch.cat(hits).sum()) / len(test))
+    for said in tasks:
+        truth = said.pop("truth")
+        for rule, labels in said.items():
+            rows[rule].append(100 * int((labels == truth).sum()) / len(truth))
     return dict(rows)
 
 
-def _scores(model: nn.Module, x: Tensor, task: int, outputs: list[int]) -> Tensor:
-    if isinstance(model, Learner):
-        return model.scores(x, task)
-    takes_tasks = model.forward.__code__.co_argcount > 2
-    tasks = [torch.full((len(x),), task, device=x.device)] if takes_tasks else []
-    return model(x, *tasks)[:, outputs]
+class Confusion(NamedTuple):
+    """`counts[i][j]` test images of `labels[i]` were called `labels[j]`."""
+
+    labels: list[Label]
+    counts: list[list[int]]
+
+
+def confusion(learner: Any, benchmark: Benchmark) -> Confusion:
+    """What a learner, or a result's, calls the test images: among all classes if it can."""
+    learner = learner if isinstance(learner, nn.Module) else learner.learner
+    labels = _labels(learner, benchmark)
+    counts = torch.zeros(len(labels) ** 2, dtype=torch.int64)
+    for said in answers(learner, benchmark, without_task=True):
+        pairs = said["truth"] * len(labels) + said.get("task_unknown", said["accuracy"])
+        counts += pairs.cpu().bincount(minlength=len(counts))
+    table = counts.view(len(labels), -1)
+    met = (table.sum(0) + table.sum(1)).nonzero()[:, 0]
+    return Confusion([labels[n] for n in met], table[met][:, met].tolist())
+
+
+def answers(
+    learner: nn.Module, benchmark: Benchmark, without_task: bool, tasks: slice = slice(None)
+) -> Iterator[dict[str, Tensor]]:
+    """For each learned task among `tasks`: its test images' `truth`, and each rule's answers.
+
+    They are numbers of labels. Tasks may share labels, and the right label under another task is
+    still right.
+    """
+    numbers = {label: number for number, label in enumerate(_labels(learner, benchmark))}
+    specs, learned, protocol = benchmark.specs, benchmark.specs, benchmark.protocol
+    if isinstance(learner, Learner):
+        learned, protocol = learner.specs, learner.protocol
+        admission.check_fit(learner, benchmark.origin)
+        if protocol.boundaries:
+            specs = admission.learned_as(learner, benchmark.origin, benchmark.specs)
+        elif tasks.stop is None:  # it has no tasks, so those count whose classes it has all met
+            met = set(learned[0].labels if learned else ())
+            specs = list(takewhile(lambda spec: set(spec.labels) <= met, specs))
+    device = next(chain(learner.parameters(), learner.buffers()), torch.empty(0)).device
+    values = VALUES_A_BATCH["cpu" if device.type == "cpu" else "other"]
+    size = max(16, values // math.prod(benchmark.protocol.shape))
+
+    def numbered(labels: Iterable[Label]) -> Tensor:
+        return torch.tensor([numbers[label] for label in labels], device=device)
+
+    columns = numbered(label for spec in learned for label in spec.labels)
+    runtime = learner.runtime if isinstance(learner, Learner) else Runtime()
+    for theirs, spec in list(zip(benchmark.specs, specs, strict=False))[tasks]:
+        test = admission.in_form(benchmark.test(theirs.index), benchmark.protocol, protocol, False)
+        test, own = test.to(device), numbered(spec.labels)
+        said: dict[str, list[Tensor]] = defaultdict(list)
+        networks.fill_cache(learner, test)
+        with evaluating(learner), runtime.uncompiled():
+            for raw, y in test.in_order(size):
+                truth = numbered(theirs.labels)[y]
+                scores, rules = _scores(learner, to_float(raw), spec, without_task)
+                said["truth"].append(truth)
+                said["accuracy"].append(own[scores.argmax(1)])
+                if benchmark.protocol.top5:
+                    best = own[scores.topk(min(5, len(own))).indices]
+                    said["top5"].append(truth.where((best == truth[:, None]).any(1), -1))
+                for rule, among_all in rules.items():
+                    said[rule].append(columns[among_all.argmax(1)])
+        yield {name: torch.cat(parts) for name, parts in said.items()}
+
+
+def _labels(learner: nn.Module, benchmark: Benchmark) -> list[Label]:
+    specs = [*(learner.specs if isinstance(learner, Learner) else ()), *benchmark.specs]
+    return list(dict.fromkeys(label for spec in specs for label in spec.labels))
+
+
+def _scores(
+    model: nn.Module, x: Tensor, spec: TaskSpec, without_task: bool
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """The scores of a task's own classes, and of all classes under each rule."""
+    if not isinstance(model, Learner):
+        takes_tasks = model.forward.__code__.co_argcount > 2
+        tasks = [torch.full((len(x),), spec.index, device=x.device)] if takes_tasks else []
+        return model(x, *tasks)[:, spec.outputs], {}
+    if model.protocol.boundaries and not _one_pass_serves(model):
+        return model.scores(x, spec.index), model.scores_without_task(x) if without_task else {}
+    rules = model.scores_without_task(x)
+    every = [label for learned in model.specs for label in learned.labels]
+    places = [every.index(label) if label in every else -1 for label in spec.labels]
+    unmet = F.pad(rules["task_unknown"], (0, 1), value=-math.inf)
+    return unmet[:, places], rules if without_task else {}
+
+
+def _one_pass_serves(learner: Learner) -> bool:
+    """Whether a task's scores are surely some columns of the scores among all classes."""
+    kind = type(learner)
+    usual = (kind.scores, kind.scores_without_task) == (Learner.scores, Learner.scores_without_task)
+    ours = kind.forward.__module__.startswith("clnb.")
+    return usual and ours and learner.protocol.scenario == "class"

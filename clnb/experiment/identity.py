@@ -18,7 +18,12 @@ IDENTITY = ("method", "benchmark", "seed", "settings", "fingerprint", "code")
 
 def earlier_settings(method: type[Learner] | None) -> dict[str, Any]:
     """What each setting of the benchmark or of `method` means in a run that lacks it."""
-    return Options.added_settings | (method.earlier_settings() if method else {})
+    if method is None:
+        return dict(Options.added_settings)
+    own = {name for base in method.__mro__ for name in vars(base).get("__annotations__", ())}
+    return {
+        n: v for n, v in Options.added_settings.items() if n not in own
+    } | method.earlier_settings()
 
 
 def implied(method: type[Learner] | None, settings: Mapping[str, Any]) -> list[str]:

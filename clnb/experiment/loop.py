@@ -1,15 +1,19 @@
 """The loop over a run's tasks. It listens to the learner's own loop over epochs and steps."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from clnb import tally
 from clnb.data import Benchmark, Task
+from clnb.experiment import curves
 from clnb.experiment.checkpoint import Checkpoint, Progress
-from clnb.experiment.evaluate import score
+from clnb.experiment.evaluate import answers, rows_of
 from clnb.experiment.records import Matrix
 from clnb.experiment.stream import Stream
 from clnb.learners import Learner
@@ -42,11 +46,17 @@ class Loop(Monitor):
         bar: Any,
         started: tuple[float, float],
         on_step: Callable[[Step], object] | None = None,
+        tensorboard: str | Path | None = None,
     ) -> None:
         self.learner, self.benchmark, self.saves, self.bar = learner, benchmark, saves, bar
-        self.done = saves.resume_tasks(learner) if saves else Progress()
+        self.done = saves.resume_tasks(learner, benchmark) if saves else Progress()
         self.clock, self.on_step = started, on_step
         self.phases = 0  # the calls of `fit` within the current task
+        self.counts: Counter[str] = Counter()
+        self.board = None
+        if tensorboard is not None:
+            batches = self.done.work.get("batches", 0)
+            self.board = curves.Board(Path(tensorboard).expanduser(), batches)
 
     def run(self) -> Progress:
         """Learn and score each task, and return what was measured."""
@@ -61,6 +71,8 @@ class Loop(Monitor):
             if self.saves:
                 self.saves.save_task(self.learner, self.done)
         self.learner._monitor = Monitor()
+        if self.board:
+            self.board.writer.close()
         return self.done
 
     def epochs(self, task: Task, trains: nn.Module | None) -> Iterator[int]:
@@ -80,6 +92,11 @@ class Loop(Monitor):
                 self._lap()
 
     def stepped(self, task: Task, epoch: int, step: int, loss: Tensor) -> None:
+        batches = self.done.work["batches"] = self.done.work.get("batches", 0) + 1
+        if (every := self.benchmark.options.eval_every) and batches % every == 0:
+            self._lap(training=True)
+            self._add_point(task.index, curves.point(self.learner, self.benchmark, task.index))
+            self._lap()
         if self.on_step:
             self._lap(training=True)
             with torch.random.fork_rng([]):  # whatever the watcher draws, training draws the same
@@ -91,9 +108,11 @@ class Loop(Monitor):
         self.bar.n, self.bar.total, self.phases = task.index * len(task), tasks * len(task), 0
         self.bar.set_postfix_str(f"task {task.index + 1} of {tasks}")
         self._lap()
-        learner.learn(Stream.of(task, self.bar, learner.protocol.online and not learner.revisits))
-        if last:
-            learner.finish()
+        once = learner.protocol.online and not learner.revisits
+        with tally.counting() as self.counts:
+            learner.learn(Stream.of(task, self.bar, once))
+            if last:
+                learner.finish()
         self._lap(training=True)
 
     def _score(self, index: int, last: bool) -> None:
@@ -101,12 +120,32 @@ class Loop(Monitor):
         first = 0 if whole or last else index
         # Inferring the task can cost a pass for each task, so it waits for the last row.
         without_task = (last and whole) or benchmark.protocol.scenario == "class"
-        for name, row in score(self.learner, benchmark, without_task, first).items():
+        rows = rows_of(answers(self.learner, benchmark, without_task, slice(first, index + 1)))
+        for name, row in rows.items():
             empty: Matrix = [[None] * len(benchmark) for _ in range(len(benchmark))]
             self.done.rows.setdefault(name, empty)[index][first : index + 1] = row
+        if benchmark.options.eval_every or self.board:
+            among_all = benchmark.protocol.scenario == "class"
+            row = rows["task_unknown" if among_all and "task_unknown" in rows else "accuracy"]
+            self._add_point(index, curves.point(self.learner, benchmark, index) if first else row)
+        looks_ahead = benchmark.options.eval_every and not last
+        if looks_ahead and curves.can_look_ahead(self.learner, benchmark):
+            self.done.ahead.append(curves.ahead(self.learner, benchmark, index))
+
+    def _add_point(self, task: int, accuracy: list[float]) -> None:
+        step, points = self.done.work.get("batches", 0), self.done.curves
+        again = points.get("steps", [])[-1:] == [step] and points["tasks"][-1] == task
+        for name, value in {"steps": step, "tasks": task, "accuracy": accuracy}.items():
+            if again:  # the task's end comes after its last batch, and has the last word
+                points[name].pop()
+            points.setdefault(name, []).append(value)
+        if self.board:
+            self.board.add(step, accuracy)
 
     def _lap(self, training: bool = False) -> None:
         self.learner.runtime.wait()
+        for name in list(self.counts):
+            self.done.work[name] = self.done.work.get(name, 0) + self.counts.pop(name)
         before, self.clock = self.clock, clocks()
         seconds = self.clock[0] - before[0]
         self.done.cpu_seconds += self.clock[1] - before[1]

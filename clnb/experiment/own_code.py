@@ -26,7 +26,9 @@ from torch.nn.parameter import is_lazy
 
 from clnb.data.samples import fingerprint
 from clnb.imports import import_object
+from clnb.models.backbones import is_pretrained
 from clnb.models.own import own_module
+from clnb.models.pretrained import read_weights
 
 _INSTALLED = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
 _BOOKKEEPING = frozenset(vars(nn.Module())) - {"_parameters", "_buffers", "_modules"}
@@ -45,7 +47,10 @@ def own_code(method: type, settings: dict[str, Any], rules: dict[str, Any]) -> s
     parts = [] if _is_library(method) else list(_code(method, seen, always=True))
     for name, value in settings.items():
         if name == "backbone" and not isinstance(value, nn.Module):
-            parts += _backbone(value, seen) if callable(value) or ":" in value else ()
+            own = callable(value) or (":" in value and not is_pretrained(value))
+            parts += _backbone(value, seen) if own else ()
+        elif name == "backbone_weights" and value and is_pretrained(settings["backbone"]):
+            parts += _describe(read_weights(Path(value).expanduser()), seen)
         elif callable(value):
             parts += _describe(value, seen)
     parts += _describe(rules, seen) if rules else ()

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from clnb import metrics
 from clnb.data import Benchmark
-from clnb.experiment import machine
+from clnb.experiment import curves, machine
 from clnb.experiment.checkpoint import Checkpoint, Progress
 from clnb.experiment.loop import Loop, Step, clocks
 from clnb.experiment.own_code import file_hash
@@ -53,6 +53,11 @@ class Result:
         """`[i][j]` is the accuracy on task `j` after task `i`, and `None` where `j > i`."""
         return self.record["matrix"]
 
+    @property
+    def curves(self) -> dict[str, list[Any]] | None:
+        """With `eval_every`: the `steps`, `tasks` and `accuracy` of each point in the stream."""
+        return self.record.get("curves")
+
     def save(self, path: str | Path) -> None:
         """Write the record as JSON."""
         write_record(self.record, path)
@@ -63,6 +68,9 @@ class Result:
         if (matrix := scenario_matrix(r)) is not r["matrix"]:
             forgetting = "" if math.isnan(lost := metrics.fm(matrix)) else f", FM {lost:.2f}"
             scores[0] = f"among all classes {self.score:.2f}{forgetting}; task known, {scores[0]}"
+        if self.curves:
+            names = ("anytime_accuracy", "worst_case_accuracy", "stability_gap")
+            scores[-1] += "; " + ", ".join(f"{n.replace('_', ' ')} {r[n]:.2f}" for n in names)
         return f"{r['method']} on {r['benchmark']}, seed {r['seed']}: {', '.join(scores)}"
 
 
@@ -75,6 +83,7 @@ def run(
     checkpoint: str | Path | None = None,
     progress: bool = True,
     on_step: Callable[[Step], object] | None = None,
+    tensorboard: str | Path | None = None,
     **settings: Any,
 ) -> Result:
     """Train a method on a benchmark, and score it after every task.
@@ -87,10 +96,11 @@ def run(
         checkpoint: a folder to save in as the run goes, and to resume from.
         progress: whether to show a progress bar on standard error.
         on_step: called after each batch with a `Step`: the learner, task, epoch, step and loss.
+        tensorboard: a folder for TensorBoard, which gets each score as the run goes.
         settings: any setting of the benchmark, the method or the runtime.
     """
     setup = Setup.resolve(method, benchmark, seed, settings)
-    return execute(setup, device, checkpoint, progress, on_step)
+    return execute(setup, device, checkpoint, progress, on_step, tensorboard)
 
 
 def execute(
@@ -99,6 +109,7 @@ def execute(
     checkpoint: str | Path | None = None,
     progress: bool = True,
     on_step: Callable[[Step], object] | None = None,
+    tensorboard: str | Path | None = None,
 ) -> Result:
     """`run`, for a run that has been resolved."""
     started = clocks()
@@ -124,8 +135,11 @@ def execute(
         title = f"{identity['method']} on {benchmark.name}"
         shown: dict[str, Any] = {"mininterval": 0.5} if progress else {"disable": True}
         bar = stack.enter_context(tqdm(desc=title, leave=False, **shown))
-        done = Loop(learner, benchmark, saves, bar, started, on_step).run()
-    return Result(_record(setup, identity, learner, done, commit), learner.eval())
+        done = Loop(learner, benchmark, saves, bar, started, on_step, tensorboard).run()
+        record = _record(setup, identity, learner, done, commit)
+        if setup.options.eval_every:
+            record |= curves.summary(done.curves, done.ahead, learner, benchmark)
+    return Result(record, learner.eval())
 
 
 def _record(
@@ -151,6 +165,8 @@ def _record(
         "train_seconds": round(done.train_seconds, 3),
         "cpu_seconds": round(done.cpu_seconds, 3),
         "train_flops": learner.train_flops,
+        **{name: done.work.get(name, 0) for name in ("batches", "updates", "replayed")},
+        **_cache_use(learner),
         "parameters": metrics.parameters(learner),
         "stored_bytes": metrics.stored_bytes(learner),
         "runtime": asdict(learner.runtime),
@@ -158,3 +174,11 @@ def _record(
         "versions": machine.versions(),
         "commit": commit,
     }
+
+
+def _cache_use(learner: Learner) -> Record:
+    """A frozen network's work is in no FLOP count, and in the seconds only if `computed`."""
+    images, computed = learner._cache_use
+    return (
+        {"cached_features": {"served": images - computed, "computed": computed}} if images else {}
+    )

@@ -13,6 +13,7 @@ from clnb.experiment.identity import implied, own_rules
 from clnb.experiment.own_code import own_code
 from clnb.learners import Learner, find_method, method_name
 from clnb.learners.parts.slips import not_a_setting
+from clnb.models.backbones import MLPS, family
 from clnb.runtime import Runtime
 from clnb.settings import Size, checked, declared
 
@@ -50,6 +51,8 @@ class Setup:
         seed = checked({"seed": Size}, {"seed": seed})["seed"]
         owners = [declared(Options), declared(found), declared(Runtime)]
         del owners[2]["device"]
+        for name in Options.added_settings.keys() & owners[1].keys():
+            del owners[0][name]  # the method had a setting of this name first
         known = [name for owner in owners for name in owner]
         for name in sorted(settings.keys() - known):
             if name not in REPLAY_SETTINGS:
@@ -59,14 +62,14 @@ class Setup:
 
         if isinstance(benchmark, Benchmark):
             protocol, defaults = benchmark.protocol, asdict(benchmark.options)
-            if defaults["scenario"] not in found.scenarios:
-                defaults["scenario"] = found.scenarios[0]
         else:
             protocol = find_benchmark(benchmark).protocol
             backbone = found.resolve(protocol, learner, check=False)["backbone"]
-            with_backbone = protocol.by_backbone.get(str(backbone), {})
+            with_backbone = protocol.by_backbone.get(str(family(backbone)), {})
             defaults = {n: value for n, value in with_backbone.items() if n in owners[0]}
-            defaults["scenario"] = found.scenarios[0]
+            defaults["scenario"] = protocol.defaults.get("scenario")
+        bounded = (defaults | stream).get("boundaries", True) is not False
+        defaults["scenario"] = _scenario(found, defaults["scenario"]) if bounded else "class"
         options = Options.resolve(protocol, **defaults | stream)
         options = replace(options, data_seed=_data_seed(benchmark, seed, options.data_seed))
         protocol = options.apply(protocol)
@@ -87,7 +90,7 @@ class Setup:
         """How the run computes on `device`."""
         runtime = Runtime.choose(device, **self.runtime_settings)
         auto = self.runtime_settings.get("precision") == "auto"
-        if auto and runtime.device == "cpu" and self.learner_settings["backbone"] == "mlp":
+        if auto and runtime.device == "cpu" and self.learner_settings["backbone"] in MLPS:
             return replace(runtime, precision="float32")  # its products are too small to gain
         return runtime
 
@@ -109,7 +112,10 @@ class Setup:
         settings, backbone = self.settings, self.learner_settings["backbone"]
         plain = self._defaults({})
         # A backbone brings defaults of its own, such as its schedule.
-        defaults = self._defaults({"backbone": backbone}) | {"backbone": plain["backbone"]}
+        chosen = {"backbone": backbone}
+        if settings.get("fixed_memory") is False:  # it brings back the method's own memory
+            chosen["fixed_memory"] = False
+        defaults = self._defaults(chosen) | {name: plain[name] for name in chosen}
         if self.options.tuning:
             defaults["tasks"] = self.protocol.tuning_tasks or defaults["tasks"]
         return {n: v for n, v in settings.items() if n not in defaults or v != defaults[n]}
@@ -149,10 +155,17 @@ class Setup:
 
     def _defaults(self, learner: dict[str, Any]) -> dict[str, Any]:
         protocol = self.protocol
-        with_backbone = protocol.defaults_for(learner.get("backbone"))
+        with_backbone = protocol.defaults_for(family(learner.get("backbone")))
         options = Options.resolve(replace(protocol, defaults=with_backbone))
-        options = replace(options, scenario=self.method.scenarios[0])
+        options = replace(
+            options, scenario=_scenario(self.method, protocol.defaults.get("scenario"))
+        )
         return jsonable(asdict(options) | self.method.resolve(protocol, learner, check=False))
+
+
+def _scenario(method: type[Learner], wanted: str | None) -> Any:
+    """The benchmark's own scenario if the method supports it, and else the method's."""
+    return wanted if wanted and method.supports(wanted) else method.scenarios[0]
 
 
 def jsonable(settings: Mapping[str, Any]) -> dict[str, Any]:

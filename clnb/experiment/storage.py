@@ -21,6 +21,7 @@ from clnb.files import atomic
 from clnb.learners import Learner, find_method, method_name, methods
 from clnb.learners.parts.state import unregistered
 from clnb.models import BACKBONES
+from clnb.models.backbones import is_pretrained
 from clnb.runtime import Runtime
 
 FORMAT = 1
@@ -40,15 +41,18 @@ def load(
     *,
     device: str | None = None,
     backbone: str | Callable[..., nn.Module] | None = None,
+    backbone_weights: str | Path | None = None,
 ) -> Learner:
     """Open a saved learner, ready to predict or to learn more tasks.
 
     A file never names code to run, so pass your own `method` or `backbone` again if it used one.
+    A frozen pretrained backbone is only named: it is downloaded, or read from `backbone_weights`.
     """
     state, about = read_state(path)
     if method is None and about["method"] not in methods():
         raise InputError(f"{path} holds the method {about['method']}: pass its class as method=.")
-    if backbone is None and about["settings"]["backbone"] not in BACKBONES:
+    named = about["settings"]["backbone"]
+    if backbone is None and named not in BACKBONES and not is_pretrained(named):
         raise InputError(f"{path} uses {about['settings']['backbone']}: pass it as backbone=.")
     found = find_method(method or about["method"])
     learner = found(
@@ -57,7 +61,8 @@ def load(
         runtime=Runtime.choose(device, precision=about["runtime"]["precision"]),
         **found.earlier_settings()
         | about["settings"]
-        | ({} if backbone is None else {"backbone": backbone}),
+        | ({} if backbone is None else {"backbone": backbone})
+        | ({} if backbone_weights is None else {"backbone_weights": str(backbone_weights)}),
     )
     restore(learner, state, about["specs"])
     return learner.eval()
@@ -128,7 +133,7 @@ def write_state(path: str | Path, state: dict[str, Any], about: dict[str, Any]) 
         raise InputError(
             "Cannot save: a get_extra_state gives more than numbers and text."
         ) from None
-    about = {"format": FORMAT} | about | {"checksum": _checksum(tensors)}
+    about = {"format": FORMAT} | about | {"checksum": checksum_of(tensors)}
     header = {"clnb": json.dumps(about), "plain": plain}
     with atomic(path) as scratch:
         scratch.write_bytes(serialise_state(tensors, header))
@@ -149,7 +154,7 @@ def read_state(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
             if about["format"] > FORMAT:
                 raise ValueError(f"format {about['format']} needs a newer clnb")
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            if "checksum" in about and about["checksum"] != _checksum(tensors):
+            if "checksum" in about and about["checksum"] != checksum_of(tensors):
                 raise ValueError("it is damaged, as its checksum shows")
             return tensors | _literal(header["plain"]), about
     except KeyError:
@@ -158,7 +163,8 @@ def read_state(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
         raise InputError(f"Cannot read {path}: {error}.") from None
 
 
-def _checksum(tensors: dict[str, Tensor]) -> int:
+def checksum_of(tensors: dict[str, Tensor]) -> int:
+    """A number that tells a damaged file from a sound one."""
     total = 0
     for name in sorted(tensors):
         values = tensors[name].detach().cpu().flatten().contiguous()

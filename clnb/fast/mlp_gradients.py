@@ -16,6 +16,7 @@ from clnb.data import Batch
 from clnb.learners.ctn import CTN
 from clnb.learners.parts.losses import cloning
 from clnb.learners.replay.er import ER
+from clnb.models.backbones import MLPS
 
 Coefficients = list[tuple[Tensor, Tensor]]
 # grad * (output > 0), in one kernel.
@@ -26,7 +27,8 @@ def updates_for(learner: Any) -> dict[str, Callable[..., Tensor]]:
     """What can stand in for each update: only ER's or CTN's own, by plain SGD on a one-head MLP."""
     plain = (
         learner.runtime.precision == "float32"
-        and learner.backbone == "mlp"
+        and learner.backbone in MLPS
+        and not learner.settings.get("image_size")
         and learner.protocol.shared_head
         and learner.settings.get("optimiser") == "sgd"
         and not (learner.protocol.mean or learner.momentum or learner.weight_decay)

@@ -13,12 +13,12 @@ from clnb import seeds
 from clnb.data import Batch, Benchmark, Label, Protocol, Task, TaskSpec, as_images, to_float
 from clnb.errors import InputError
 from clnb.learners.configured import Configured
-from clnb.learners.parts import admission, fitting, optimisers, slips
+from clnb.learners.parts import admission, fitting, networks, optimisers, slips
 from clnb.learners.parts.loss_watch import LossWatch
 from clnb.learners.parts.monitor import Monitor
 from clnb.learners.parts.state import plain_attributes, restore_attributes
 from clnb.metrics import FlopCounter
-from clnb.models import Backbone, Heads, Network, make_backbone, separate_statistics
+from clnb.models import Backbone, Heads, Network, separate_statistics
 from clnb.models.frozen import evaluating
 from clnb.models.norm import BatchNorm, batch_norms
 from clnb.models.own import frozen_by_user
@@ -68,10 +68,12 @@ class Learner(Configured, nn.Module):
         self.graphs: dict[Any, Any] = {}
         self.train_flops = 0
         self._monitor, self._scaler = Monitor(), self.runtime.loss_scaler()
+        self._cache_use = [0, 0]  # training images with cached features, and those computed for it
         self._sources: list[list[Any]] = []  # each task's benchmark, and its number there
         fitting.warn_of_scale(self.protocol, self.backbone)
         if type(self).build.__module__.startswith("clnb.") or self.backbones:
             self.protocol = fitting.as_network_takes(self.protocol, self.backbone)
+        self.protocol = networks.as_cache_needs(self)
         self.reseed("build")
         self.build()
         if "optimizer" in vars(self) and type(self).begin_task is Learner.begin_task:
@@ -138,6 +140,9 @@ class Learner(Configured, nn.Module):
     def end_task(self, task: Task) -> None:
         """Whatever the method does once a task has ended."""
 
+    def prepare_to_answer(self) -> None:
+        """Whatever must precede an answer, at a task's end or within it. It changes no training."""
+
     def finish(self) -> None:
         """Whatever the method does once no more tasks will come."""
 
@@ -157,10 +162,8 @@ class Learner(Configured, nn.Module):
 
     def make_backbone(self) -> Backbone:
         """A new backbone, as the settings describe it."""
-        p = self.protocol = fitting.as_network_takes(self.protocol, self.backbone)
-        integers = bool(p.form and p.form.type == "integers")
-        options = self.stem, self.block_relu, p.mean, p.std, integers
-        backbone = make_backbone(self.backbone, p.shape, *options)
+        self.protocol = fitting.as_network_takes(self.protocol, self.backbone)
+        backbone = networks.as_settings_say(self)
         if self.replaces_weights and frozen_by_user(backbone):
             raise InputError(
                 f"{type(self).__name__} replaces the backbone's weights, so it cannot keep those "
@@ -223,8 +226,10 @@ class Learner(Configured, nn.Module):
 
     def fit_epoch(self, task: Task, epoch: int, observe: Observe | None = None) -> None:
         """One epoch of `fit`. The first step's FLOPs, scaled up, stand for the epoch's."""
-        observe = observe or self.observe
         self.begin_epoch(task, epoch)
+        self._observe_epoch(task, epoch, observe or self.observe)
+
+    def _observe_epoch(self, task: Task, epoch: int, observe: Observe) -> None:
         watch = LossWatch(task.index, epoch, self.lr)
         for step, batch in enumerate(task.epoch(epoch)):
             if step:

@@ -1,6 +1,8 @@
 """CTN's two memories, which share one budget and no sample."""
 
-from typing import Literal
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 from torch import nn
@@ -16,6 +18,7 @@ class DualMemory(nn.Module):
 
     The semantic ring has `share` of the slots. It takes `one` sample of each batch, as in the
     paper's Algorithm 1, or each sample at `random` with probability `share`, as in its section 4.1.
+    `make` builds another kind of memory from its slots, in place of each ring.
     """
 
     def __init__(
@@ -25,12 +28,14 @@ class DualMemory(nn.Module):
         rng: np.random.Generator,
         augmentation: Augmentation | None = None,
         routing: Routing = "one",
+        make: Callable[[int], Any] | None = None,
     ) -> None:
         super().__init__()
         semantic = max(1, round(slots * share)) if slots and share else 0
         self.share, self.rng, self.routing = share, rng, routing
-        self.episodic = Ring(slots - semantic, rng, augmentation)
-        self.semantic = Ring(semantic, rng, augmentation)
+        make = make or partial(Ring, rng=rng, augmentation=augmentation)
+        self.episodic: Ring = make(slots - semantic)
+        self.semantic: Ring = make(semantic)
 
     def grow(self) -> None:
         """Add slots for a new task."""

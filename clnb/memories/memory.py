@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from clnb import tally
 from clnb.data import Augmentation, Batch, to_float
 from clnb.data.batch import rows_on
 from clnb.errors import InputError
@@ -52,6 +53,7 @@ class Memory(nn.Module):
         index = rows_on(self._fields["y"].device, np.arange(self.size) if rows is None else rows)
         fields = {name: store.index_select(0, index) for name, store in self._fields.items()}
         raw = fields["raw"]
+        tally.add("replayed", len(raw))
         return Batch(self.augmentation(raw, self.rng) if augment else to_float(raw), **fields)
 
     def write(self, rows: np.ndarray, batch: Batch) -> None:

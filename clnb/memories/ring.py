@@ -9,6 +9,11 @@ from clnb.memories.memory import Memory
 class Ring(Memory):
     """Keeps the last `slots` samples of each task."""
 
+    @property
+    def task(self) -> int:
+        """The current task's number."""
+        return len(self.starts) - 1
+
     def grow(self) -> None:
         super().grow()
         self.starts, self.seen = [*self.starts, self.size], 0

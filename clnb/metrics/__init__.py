@@ -3,11 +3,24 @@
 from typing import Any
 
 from clnb import moved
-from clnb.metrics.accuracy import acc, fm, la
+from clnb.metrics.accuracy import acc, bwt, fm, fwt, la
+from clnb.metrics.curves import anytime_accuracy, stability_gap, worst_case_accuracy
 from clnb.metrics.flops import FlopCounter
 from clnb.metrics.size import parameters, stored_bytes
 
-__all__ = ["FlopCounter", "acc", "fm", "la", "parameters", "stored_bytes"]
+__all__ = [
+    "FlopCounter",
+    "acc",
+    "anytime_accuracy",
+    "bwt",
+    "fm",
+    "fwt",
+    "la",
+    "parameters",
+    "stability_gap",
+    "stored_bytes",
+    "worst_case_accuracy",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""ACC, FM and LA (appendix A of the CTN paper).
+"""ACC, FM and LA (appendix A of the CTN paper), and transfer (Lopez-Paz and Ranzato, 2017).
 
 `matrix[i][j]` is the accuracy on task `j` after task `i`. Entries above the diagonal are ignored,
 and each result is in the matrix's own unit.
@@ -34,3 +34,23 @@ def fm(matrix: Any) -> float:
 def la(matrix: Any) -> float:
     """Learning accuracy: the mean over all tasks, each just after it was learned."""
     return float(_square(matrix).diagonal().mean())
+
+
+def bwt(matrix: Any) -> float:
+    """Backward transfer: what later tasks added to each earlier one. Forgetting is negative."""
+    a = _square(matrix)
+    return float((a[-1] - a.diagonal())[:-1].mean()) if len(a) > 1 else 0.0
+
+
+def fwt(matrix: Any, untrained: Any) -> float:
+    """Forward transfer: how far each later task starts above an `untrained` network's accuracy.
+
+    This one reads `matrix[j - 1][j]`, the accuracy on task `j` just before it is learned.
+    """
+    ahead = _square(matrix).diagonal(1)
+    if np.isnan(ahead).any() or np.shape(untrained) != (len(ahead) + 1,):
+        raise InputError(
+            "Forward transfer needs matrix[j - 1][j], and an untrained accuracy for each task. "
+            "With eval_every, a run whose tasks all have the same outputs records it as fwt."
+        )
+    return float((ahead - np.array(untrained)[1:]).mean()) if len(ahead) else 0.0

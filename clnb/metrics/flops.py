@@ -6,7 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 
 class FlopCounter(TorchDispatchMode):
-    """`with FlopCounter() as counter:` counts matrix products and convolutions, backward too.
+    """`with FlopCounter() as counter:` counts products, convolutions and attention, backward too.
 
     A multiplication and an addition are two FLOPs. PyTorch's own counter is not used, because it
     ignores groups in a weight's gradient, and CCLL's modules are all grouped.
@@ -23,4 +23,8 @@ class FlopCounter(TorchDispatchMode):
             self.flops += 2 * result.numel() * args[1].shape[1:].numel()
         elif name == "convolution_backward":
             self.flops += 2 * args[0].numel() * args[2].shape[1:].numel() * sum(args[-1][:2])
+        elif name.startswith("_scaled_dot_product"):
+            backward = name.endswith("backward")  # its first argument is the output's gradient
+            queries, keys = args[backward], args[backward + 1]
+            self.flops += (8 if backward else 4) * queries.numel() * keys.shape[-2]
         return result

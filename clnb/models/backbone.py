@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 Extra = Callable[[int, Tensor], Tensor]
@@ -64,6 +65,20 @@ class Pool(nn.Module):
 
     def forward(self, h: Tensor) -> Tensor:
         return pool(h)
+
+
+class Resize(nn.Module):
+    """Scale images to a square, on the device that holds them."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[2:] == (self.size, self.size):
+            return x
+        shrinks = self.size < max(x.shape[2:])
+        return F.interpolate(x, (self.size, self.size), mode="bicubic", antialias=shrinks)
 
 
 class Normalise(nn.Module):

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 
 from torch import nn
 
-from clnb.errors import unknown
+from clnb.errors import InputError, unknown
 from clnb.imports import import_object
 from clnb.models.backbone import Backbone, Normalise
 from clnb.models.own import own_backbone
+from clnb.models.pretrained import DEFAULT, OWN, name_of, timm_config
 from clnb.models.resnet import Stem, resnet
 from clnb.models.small import lenet, mlp
 
@@ -16,7 +17,29 @@ RESNETS = {
     "resnet18": ((64, 128, 256, 512), 2),
     "resnet32": ((16, 32, 64), 5),
 }
-BACKBONES = ("mlp", "lenet", "lenet_bn", *RESNETS)
+MLPS = {"mlp": 256, "mlp400": 400}
+BACKBONES = (*MLPS, "lenet", "lenet_bn", *RESNETS)
+
+
+def is_pretrained(backbone: object) -> bool:
+    """Whether a backbone is named as the photo commands name theirs."""
+    return isinstance(backbone, str) and backbone not in BACKBONES and name_of(backbone) != OWN
+
+
+def family(backbone: object) -> object:
+    """What a backbone's defaults are listed under."""
+    return "pretrained" if is_pretrained(backbone) else backbone
+
+
+def check_name(backbone: object) -> None:
+    """Refuse a name that no backbone has. Nothing is downloaded."""
+    if is_pretrained(backbone) and (name := name_of(str(backbone))) != DEFAULT:
+        try:
+            timm_config(name)
+        except InputError:
+            if set(str(backbone)) & set("./"):
+                raise
+            raise unknown("backbone", backbone, [*BACKBONES, DEFAULT]) from None
 
 
 def make_backbone(
@@ -37,8 +60,8 @@ def make_backbone(
         made = own_backbone(backbone, shape, integers)
     elif ":" in backbone:
         made = own_backbone(import_object(backbone), shape, integers)
-    elif backbone == "mlp":
-        made = mlp(shape)
+    elif backbone in MLPS:
+        made = mlp(shape, MLPS[backbone])
     elif backbone in ("lenet", "lenet_bn"):
         made = lenet(shape, batch_norm=backbone == "lenet_bn")
     elif backbone in RESNETS:

@@ -20,7 +20,7 @@ Norm = Literal["per_task", "statistics", "frozen"]
 Init = Literal["neutral", "random"]
 
 
-def _groups(channels: int, size: int) -> int:
+def groups_of(channels: int, size: int) -> int:
     """The number of groups of `size` channels, or of the next size down that divides them."""
     return channels // max(n for n in range(1, size + 1) if channels % n == 0)
 
@@ -43,8 +43,8 @@ class Calibration(nn.Module):
     ) -> None:
         super().__init__()
         conv = partial(nn.Conv2d, channels, channels, bias=False)
-        self.spatial = conv(3, padding=1, groups=_groups(channels, alpha)) if spatial else None
-        self.gate = conv(1, groups=_groups(channels, beta)) if channel else None
+        self.spatial = conv(3, padding=1, groups=groups_of(channels, alpha)) if spatial else None
+        self.gate = conv(1, groups=groups_of(channels, beta)) if channel else None
         self.gate_norm = BatchNorm(channels) if channel else nn.Identity()
         if self.spatial and init == "neutral":
             nn.init.zeros_(self.spatial.weight)
@@ -123,7 +123,7 @@ class Calibrated(nn.Module):
         self._makers: dict[PerTask, Callable[[], nn.Module]] = {}
         self._versions: list[PerTask] = []
         adopt_batch_norms(network)
-        layers = dict(network.named_modules())
+        layers = {n: m for n, m in network.named_modules() if "_closed" not in vars(m)}
         if head is not None and not isinstance(layers.get(head), nn.Linear):
             raise unknown("head", head, (n for n, m in layers.items() if isinstance(m, nn.Linear)))
         self._head = self._per_task(head) if head else None

@@ -40,4 +40,6 @@ class Controller(nn.Module):
         gamma, beta = self.coefficients(stage, tasks[:1] if one_task else tasks)
         if h.ndim == 4:
             gamma, beta = gamma[:, :, None, None], beta[:, :, None, None]
+        elif h.ndim == 3:  # a transformer's tokens
+            gamma, beta = gamma[:, None], beta[:, None]
         return torch.addcmul(beta, gamma, h).relu_()

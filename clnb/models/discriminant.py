@@ -12,7 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 DIRECTIONS = 16
+FAR = 1.7  # times the mean squared distance of a sample from its class's centre
 SHRINKAGE = 3  # how much round scatter is added, in units of the mean variance
+SHARPNESS = 0.5  # of a task's probability, against that of true Gaussians
 
 
 class Cloud(NamedTuple):
@@ -32,6 +34,14 @@ class Cloud(NamedTuple):
         scatter = lengths[:DIRECTIONS, None] * directions[:DIRECTIONS] / len(residuals) ** 0.5
         return cls(centres, scatter, residuals.square().mean())
 
+    def strangeness(self, features: Tensor) -> Tensor:
+        """The squared distance to the nearest centre, over what its own samples seldom pass."""
+        points = F.normalize(features)
+        distances = (
+            1 + self.centres.square().sum(1).to(points) - 2 * points @ self.centres.T.to(points)
+        )
+        return distances.amin(1) / (FAR * self.variance.to(points) * points.shape[1] + 1e-12)
+
 
 class Router(nn.Module):
     """Gives the number of the task with the nearest class, by the tasks' pooled covariance."""
@@ -39,8 +49,10 @@ class Router(nn.Module):
     weight: Tensor
     bias: Tensor
     owners: Tensor
+    members: Tensor
 
-    def __init__(self, clouds: Sequence[Cloud]) -> None:
+    def __init__(self, clouds: Sequence[Cloud], photos: Sequence[Tensor] | None = None) -> None:
+        """`photos` has each task's samples a class, to allow for the noise in a mean of few."""
         super().__init__()
         centres = torch.cat([cloud.centres for cloud in clouds]).double()
         scatter = torch.cat([cloud.scatter for cloud in clouds]).double()
@@ -50,8 +62,25 @@ class Router(nn.Module):
         weight = centres - torch.linalg.solve(small, scatter @ centres.T).T @ scatter
         owners = [number for number, cloud in enumerate(clouds) for _ in cloud.centres]
         self.register_buffer("weight", weight.float())
-        self.register_buffer("bias", (weight * centres).sum(1).float() / -2)
+        bias = (weight * centres).sum(1) / -2
+        if photos is not None:
+            variances = torch.stack([cloud.variance for cloud in clouds]).double()
+            counts = torch.cat(list(photos)).double()
+            pooled = (variances * torch.stack([n.sum() for n in photos])).sum() / counts.sum()
+            hidden = (
+                scatter.square().sum()
+                - ridge * torch.linalg.solve(small, scatter @ scatter.T).trace()
+            )
+            bias += (pooled * centres.shape[1] - hidden / len(clouds)).clamp_min(0) / counts / 2
+        self.sharpness = SHARPNESS * len(clouds) / ridge
+        self.register_buffer("bias", bias.float())
         self.register_buffer("owners", torch.tensor(owners))
+        self.register_buffer("members", F.one_hot(self.owners).float())
 
     def forward(self, features: Tensor) -> Tensor:
         return self.owners[F.linear(F.normalize(features), self.weight, self.bias).argmax(1)]
+
+    def probabilities(self, features: Tensor) -> Tensor:
+        """Of each task, `[B, tasks]`."""
+        logits = self.sharpness * F.linear(F.normalize(features), self.weight, self.bias)
+        return logits.softmax(1) @ self.members

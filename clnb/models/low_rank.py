@@ -38,10 +38,33 @@ class CorrectedConv(nn.Module):
         return functional_call(self.conv, {"weight": self.corrections(self.conv.weight)}, (x,))
 
 
-def correct(model: Calibrated, rank: int) -> Calibrated:
-    """Give each task a `LowRank` correction of every calibrated kernel. Call it on a new model."""
+class CorrectedDense(nn.Module):
+    """A dense layer plus one task's narrow bypass, as in LoRA (Hu et al., ICLR 2022)."""
+
+    def __init__(self, dense: nn.Linear, corrections: PerTask) -> None:
+        super().__init__()
+        self.dense, self.corrections = dense, corrections
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.dense(x) + self.corrections(x)
+
+
+def _bypass(dense: nn.Linear, rank: int) -> nn.Module:
+    down, up = nn.Linear(dense.in_features, rank, False), nn.Linear(rank, dense.out_features, False)
+    nn.init.zeros_(up.weight)
+    return nn.Sequential(down, up).to(dense.weight.device)
+
+
+def correct(model: Calibrated, rank: int, dense: bool = False) -> Calibrated:
+    """Give each task a low-rank correction of every calibrated kernel. Call it on a new model.
+
+    With `dense`, the calibrated `Linear` layers get one too, as a transformer needs.
+    """
     for name, layer in list(model.network.named_modules()):
         if isinstance(layer, nn.Conv2d) and hasattr(layer, "calibration"):
             corrections = model.for_each_task(partial(LowRank, layer, rank))
             model.network.set_submodule(name, CorrectedConv(layer, corrections))
+        elif dense and isinstance(layer, nn.Linear) and hasattr(layer, "calibration"):
+            corrections = model.for_each_task(partial(_bypass, layer, rank))
+            model.network.set_submodule(name, CorrectedDense(layer, corrections))
     return model

@@ -59,7 +59,7 @@ def pretrained(backbone: Backbone, weights: Path | None, size: int | None) -> Pr
         return Pretrained(network, size or 224)
     if name == DEFAULT:
         return _dinov2(state, weights, size or 140)
-    config = _timm_config(name)
+    config = timm_config(name)
     size = size or config.input_size[-1]
     source = {"pretrained_cfg_overlay": {"file": str(weights)}} if weights else {}
     try:
@@ -83,12 +83,13 @@ def timm_network(name: str, size: int, **options: Any) -> Any:
         if size % 14:
             raise InputError(f"Bad setting size={size}: {DEFAULT} needs a multiple of 14.")
         name, options = "vit_small_patch14_dinov2", {"weight_init": "skip"}
-    if _timm_config(name).fixed_input_size:
+    if timm_config(name).fixed_input_size:
         options["img_size"] = size
     return require("timm", "photos").create_model(name, num_classes=0, **options)
 
 
-def _timm_config(name: str) -> Any:
+def timm_config(name: str) -> Any:
+    """What timm knows of a name: its input, and where its weights are."""
     timm = require("timm", "photos")
     try:
         config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
@@ -154,7 +155,7 @@ def _not_downloaded(repository: str, error: Exception) -> InputError:
     return InputError(
         f"Cannot download {repository}, and it is not in the cache ({type(error).__name__}). "
         f"Connect once, or fetch model.safetensors from https://huggingface.co/{repository} "
-        "on another machine and pass it as --weights."
+        "on another machine and pass it as --weights, or in a run as backbone_weights=FILE."
     )
 
 

@@ -18,10 +18,10 @@ def xavier_linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-def mlp(shape: Sequence[int]) -> Backbone:
-    """Two hidden layers of 256."""
-    first = nn.Sequential(nn.Flatten(), xavier_linear(math.prod(shape), 256))
-    return Backbone([first, xavier_linear(256, 256)], [256, 256], linear=xavier_linear)
+def mlp(shape: Sequence[int], width: int = 256) -> Backbone:
+    """Two hidden layers."""
+    first = nn.Sequential(nn.Flatten(), xavier_linear(math.prod(shape), width))
+    return Backbone([first, xavier_linear(width, width)], [width, width], linear=xavier_linear)
 
 
 def lenet(shape: Sequence[int], batch_norm: bool = False) -> Backbone:

@@ -1,6 +1,7 @@
 """A network as stages in a row, so that its early part can run once and be shared by all tasks."""
 
 from collections import OrderedDict
+from copy import copy
 from typing import Any
 
 import torch
@@ -10,7 +11,9 @@ from torch import Tensor, nn
 class _Tokens(nn.Module):
     def __init__(self, transformer: Any) -> None:
         super().__init__()
-        self.transformer = transformer
+        self.transformer = copy(transformer)  # without the later layers, which are other stages
+        early = ("patch_embed", "pos_drop", "norm_pre")
+        self.transformer._modules = {name: transformer._modules[name] for name in early}
 
     def forward(self, x: Tensor) -> Tensor:
         net = self.transformer

@@ -136,6 +136,8 @@ def _anchored(run: Run, folder: Path) -> Run:
         return f"{(folder / Path(file).expanduser()).resolve()}:{name}"
 
     settings = {name: anchor(value) for name, value in run.settings.items()}
+    if isinstance(weights := settings.get("backbone_weights"), str) and weights != "null":
+        settings["backbone_weights"] = str((folder / Path(weights).expanduser()).resolve())
     return replace(run, method=anchor(run.method), settings=settings)
 
 

@@ -10,11 +10,10 @@ from typing import Any
 from clnb.data import Benchmark
 from clnb.errors import Diverged, InputError
 from clnb.experiment.records import Record, headline
-from clnb.experiment.run import execute
 from clnb.experiment.setup import Setup
 from clnb.learners import Learner, find_method
 from clnb.plans.grid import check_count, points, spell
-from clnb.plans.results import Results
+from clnb.plans.performing import record_of
 
 
 @dataclass(frozen=True)
@@ -110,17 +109,10 @@ def tune(
         for point in searched
     ]
 
-    def record(setup: Setup) -> Record:
-        if results is None:
-            return execute(setup, device, None, progress).record
-        store, name = Results(results), Results.name(setup.identity())
-        with store.lock(name):
-            return store.record(name) or store.finish(setup, name, device, progress)
-
     trials = []
     for point, repeats in zip(searched, setups, strict=True):
         try:
-            trials.append(Trial(point, [record(setup) for setup in repeats]))
+            trials.append(Trial(point, [record_of(s, results, device, progress) for s in repeats]))
         except Diverged:
             trials.append(Trial(point, []))
     trials.sort(key=lambda trial: 1 if trial.score is None else -trial.score)

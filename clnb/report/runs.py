@@ -8,16 +8,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from clnb.data.catalogue import BENCHMARKS
+from clnb.data import BENCHMARKS, Options
 from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
 from clnb.learners import methods
 from clnb.models import BACKBONES
+from clnb.models.backbones import is_pretrained
 from clnb.report.loading import Records, as_records
 
 # Runs that differ in one of these saw different data or answered a different question.
-CONDITIONS = ("scenario", "tasks", "fraction", "tuning", "data_seed")
+CONDITIONS = ("scenario", "tasks", "fraction", "tuning", "data_seed", "boundaries", "blur")
 SUPERSEDED = "(superseded)"
+SCENARIOS = {"class": "trained without task labels", "domain": "the same outputs for every task"}
+
+
+def pretrained_base(record: Record) -> str:
+    """The name of a run's pretrained network. Such runs share no section with others."""
+    backbone = record["settings"].get("backbone")
+    return backbone if is_pretrained(backbone) else ""
 
 
 def assignment(name: str, value: Any) -> str:
@@ -83,7 +91,7 @@ class Runs:
         """What repeats these runs: a shell command, or Python for a user's own method or data."""
         benchmark, seeds = self.first["benchmark"], self.seeds
         backbone = self.first["settings"].get("backbone", "mlp")
-        in_memory = backbone not in BACKBONES and ".py:" not in backbone
+        in_memory = ":" in backbone and ".py:" not in backbone and not is_pretrained(backbone)
         shipped = benchmark in BENCHMARKS
         own = self.method not in methods() or (
             self.first.get("code") and shipped and backbone in BACKBONES
@@ -117,7 +125,9 @@ def sections(given: Records, varying: str | None = None) -> list[Section]:
     """
     found: dict[str, list[Record]] = defaultdict(list)
     for record in as_records(given):
-        conditions = [record["settings"].get(name) for name in CONDITIONS if name != varying]
+        settings = Options.added_settings | record["settings"]
+        conditions = [settings.get(name) for name in CONDITIONS if name != varying]
+        conditions.append(pretrained_base(record))
         found[repr([record["benchmark"], record["fingerprint"], conditions])].append(record)
     titles = [_title(records[0], varying) for records in found.values()]
     return [
@@ -133,7 +143,10 @@ def _title(record: Record, varying: str | None) -> str:
         "benchmark": record["benchmark"],
         "tasks": f"{tasks} task{'s' * (tasks != 1)}",
         "fraction": f"{100 * fraction:g}% of the training data" * (fraction != 1),
-        "scenario": "trained without task labels" * (settings.get("scenario") == "class"),
+        "scenario": SCENARIOS.get(settings.get("scenario"), ""),
+        "boundaries": "no task boundaries" * (settings.get("boundaries") is False),
+        "blur": f"blur {settings.get('blur')}" * bool(settings.get("blur")),
+        "backbone": f"pretrained {pretrained_base(record)}" * bool(pretrained_base(record)),
         "tuning": "scored on tuning data" * bool(settings.get("tuning")),
         "data_seed": f"the data of seed {settings.get('data_seed')}"
         * (settings.get("data_seed") is not None),

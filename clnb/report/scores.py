@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from clnb import metrics
 from clnb.errors import InputError
-from clnb.experiment.records import Record, headline
+from clnb.experiment.records import Record, headline, scenario_matrix
 from clnb.report.loading import Records
 from clnb.report.runs import Runs, mean_and_spread, sections
 
@@ -20,19 +20,27 @@ def timed(record: Record) -> bool:
 
 
 def flop_notes(records: Iterable[Record]) -> list[str]:
-    """A warning, if some of these ResNet runs counted their FLOPs as the first release did."""
+    """What the costs of these runs leave out, or count in another way."""
+    records = list(records)
     resnets = [r for r in records if str(r["settings"].get("backbone")).startswith("resnet")]
     cheaper = {
         "revision" not in r and r.get("runtime", {}).get("precision") == "float32" for r in resnets
     }
     note = "Some of these runs convolved small maps by a cheaper algorithm, and count fewer FLOPs."
-    return [note] * (len(cheaper) > 1)
+    cached = "FLOPs and bytes leave out the frozen network. So do seconds, where a cache served it."
+    return [note] * (len(cheaper) > 1) + [cached] * any("cached_features" in r for r in records)
 
 
 def score(record: Record, name: str) -> float | None:
-    """A field such as `acc`, or the ACC of a matrix under `also`. `None` if it has neither."""
+    """A field such as `acc`, or the ACC of a matrix under `also`. `None` if it has neither.
+
+    `score`, `forgetting` and `bwt` are the scenario's own: among all classes under `class`.
+    """
     if name == "score":
         return headline(record)
+    if name in ("forgetting", "bwt"):
+        value = (metrics.bwt if name == "bwt" else metrics.fm)(scenario_matrix(record))
+        return None if math.isnan(value) or record["la"] is None else value
     if name == "train_seconds" and not timed(record):
         return None
     if name not in record["also"]:
@@ -60,8 +68,9 @@ class Difference:
 
     mean: float
     margin: float | None
-    """Half the width of the 95% interval (Student's t). One seed gives none."""
+    """Half the width of the interval (Student's t). One seed gives none."""
     seeds: list[int]
+    confidence: float = 0.95
 
     @property
     def clear(self) -> bool:
@@ -72,7 +81,8 @@ class Difference:
         if self.margin is None:
             return f"{self.mean:+.2f} (one seed, so no interval)"
         low, high = self.mean - self.margin, self.mean + self.margin
-        return f"{self.mean:+.2f} (95% interval {low:+.2f} to {high:+.2f}, {len(self.seeds)} seeds)"
+        interval = f"{100 * self.confidence:.3g}% interval {low:+.2f} to {high:+.2f}"
+        return f"{self.mean:+.2f} ({interval}, {len(self.seeds)} seeds)"
 
 
 def paired(first: Records, second: Records, name: str = "score") -> Difference:
@@ -92,7 +102,9 @@ def paired(first: Records, second: Records, name: str = "score") -> Difference:
     return found
 
 
-def difference(first: Runs, second: Runs, name: str = "acc") -> Difference | None:
+def difference(
+    first: Runs, second: Runs, name: str = "acc", confidence: float = 0.95
+) -> Difference | None:
     """`paired` for two rows of one section, or `None` if they share no seed."""
     from scipy.stats import t
 
@@ -105,4 +117,5 @@ def difference(first: Runs, second: Runs, name: str = "acc") -> Difference | Non
     mean, spread = mean_and_spread([a[seed] - b[seed] for seed in seeds])
     if spread is None:
         return Difference(mean, None, seeds)
-    return Difference(mean, float(t.ppf(0.975, len(seeds) - 1)) * spread / len(seeds) ** 0.5, seeds)
+    margin = float(t.ppf((1 + confidence) / 2, len(seeds) - 1)) * spread / len(seeds) ** 0.5
+    return Difference(mean, margin, seeds, confidence)

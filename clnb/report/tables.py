@@ -15,6 +15,12 @@ from clnb.report.runs import CONDITIONS, SUPERSEDED, Runs, Section, sections
 from clnb.report.scores import COSTS, flop_notes, plus_minus, summary
 
 EMPTY = "No records."
+DURING = {
+    "anytime_accuracy": "Anytime",
+    "worst_case_accuracy": "Worst case",
+    "stability_gap": "Stability gap",
+    "fwt": "FWT",
+}
 UNTIMED = "not timed"
 WHY_UNTIMED = "A run is not timed if it had to share its core with other work."
 WHY_SUPERSEDED = "A superseded run is from before a correction of its method. Run it again."
@@ -91,7 +97,7 @@ def _heading(name: str) -> str:
 def _numbers(row: Runs) -> dict[str, Any]:
     first = row.first
     found = {"benchmark": first["benchmark"], "method": row.method, "settings": row.settings}
-    for name in ("acc", "fm", "la", *first["also"]):
+    for name in ("acc", "fm", "la", *first["also"], "score", "forgetting", "bwt", *DURING):
         column = f"acc_{name}" if name in first["also"] else name
         found[column], found[f"{column}_std"] = summary(row, name) or (None, None)
     found |= {name: (summary(row, name) or [None])[0] for name in COSTS}
@@ -128,6 +134,12 @@ def _grid(section: Section, costs: bool) -> Grid:
         columns["Settings"] = [row.settings for row in rows]
     also = sorted({name for row in rows for name in row.first["also"]})
     headings = {name: name.upper() for name in ("acc", "fm", "la")} | {n: _heading(n) for n in also}
+    among_all = rows[0].first["settings"].get("scenario") == "class" and "task_unknown" in also
+    if among_all:
+        others = {name: _heading(name) for name in also if name != "task_unknown"}
+        headings = {"score": "Among all classes", "forgetting": "Forgetting"}
+        headings |= {"acc": "ACC, task known"} | others
+    headings |= {n: h for n, h in DURING.items() if any(n in row.first for row in rows)}
     for name, heading in headings.items():
         columns[heading] = [plus_minus(summary(row, name)) for row in rows]
     if costs:
@@ -137,6 +149,8 @@ def _grid(section: Section, costs: bool) -> Grid:
     columns["Scale"] = [row.first["scale"] for row in rows]
 
     note = "ACC, FM and LA are in percent, with the task known."
+    if among_all:
+        note = "Accuracy is in percent. Forgetting is among all classes, in points."
     if any(len(row.seeds) > 1 for row in rows):
         note += " ± is the standard deviation over seeds."
     if len({row.hardware for row in rows}) == 1:

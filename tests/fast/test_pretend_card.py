@@ -12,11 +12,13 @@ from clnb.experiment import checkpoint
 from clnb.fast.response_norm import FastResponseNorm
 from clnb.runtime import Runtime
 from tests.pretend_card import on_card, pretend_card
-from tests.support import blobs, changed, snapshot, tiny, trained
+from tests.support import blobs, changed, needs, snapshot, tiny, trained
 
 METHODS = clnb.learners.methods()
 NOT_CAPTURED = {"agem", "gem", "apd", "bic", "den", "hnet", "icarl", "pgn", "rcl", "rpsnet"}
-NOT_CAPTURED |= {"progress_compress"}
+NOT_CAPTURED |= {"progress_compress", "dgr", "gdumb"}
+# They read their features on the host, as the cache does, and have no step to capture.
+CACHED = {"l2p", "ncm", "slda", "ranpac"}
 
 
 @pytest.fixture
@@ -37,11 +39,11 @@ def test_the_pretend_card_keeps_cudas_rules(card):
         card.record(torch.optim.Adam([weight], fused=True).step)()
 
 
-@pytest.mark.parametrize("method", sorted(METHODS))
+@pytest.mark.parametrize("method", sorted(METHODS.keys() - CACHED))
 def test_every_method_trains_captures_and_resumes(method, card, tmp_path, monkeypatch):
     quick = {"trials": 1, "trial_epochs": 1, "memory": 30, "replay_batch": 4, "semantic_batch": 1}
     quick = {name: value for name, value in quick.items() if hasattr(METHODS[method], name)}
-    quick |= {"backbone": "lenet"} if "ccll" in method else {}
+    quick |= {"backbone": "lenet"} if method in ("ccll", "ccll_plus", "eft") else needs(method)
     bench = tiny([(0, 1), (2, 3)], per_class=10, side=4, epochs=2, batch_size=4, lr=0.003)
     run = partial(
         clnb.run, method, bench, device="cuda", capture=True, checkpoint=tmp_path, **quick
@@ -63,6 +65,12 @@ def test_every_method_trains_captures_and_resumes(method, card, tmp_path, monkey
     assert all(map(on_card, learner.parameters())) and len(learner.specs) == 2
     warned = any("capture=true does nothing" in str(warning.message) for warning in caught)
     assert warned == (method in NOT_CAPTURED) == (not card.captures)
+
+
+@pytest.mark.parametrize("method", sorted(CACHED))
+def test_a_frozen_network_runs_on_the_card(method, card):
+    learner = clnb.run(method, tiny(), device="cuda", progress=False, **needs(method)).learner
+    assert all(map(on_card, learner.parameters())) and len(learner.specs) == 3
 
 
 @pytest.mark.parametrize("method", ["er", "ccll"])

@@ -7,8 +7,9 @@ import torch
 
 import clnb
 from clnb.experiment import checkpoint
+from clnb.learners.parts.closed_form import ClosedForm
 from clnb.models import evaluating
-from tests.support import changed, scores, small_digits, snapshot, tiny
+from tests.support import changed, needs, scores, small_digits, snapshot, tiny
 
 METHODS = clnb.learners.methods()
 every_method = pytest.mark.parametrize("method", sorted(METHODS))
@@ -27,11 +28,13 @@ def bench():
 def settings(method):
     supported = METHODS[method].backbones or ["lenet_bn"]
     quick = {name: value for name, value in QUICK.items() if hasattr(METHODS[method], name)}
-    return quick | {"backbone": "lenet_bn" if "lenet_bn" in supported else supported[0]}
+    backbone = {"backbone": "lenet_bn" if "lenet_bn" in supported else supported[0]}
+    return quick | backbone | needs(method)
 
 
 def run(method, **more):
-    return clnb.run(method, bench(), device="cpu", progress=False, **settings(method), **more)
+    """It also scores within each task, which neither training nor resuming may notice."""
+    return clnb.run(method, bench(), progress=False, eval_every=5, **settings(method), **more)
 
 
 unbroken = cache(run)
@@ -59,7 +62,10 @@ def test_a_resumed_run_is_the_unbroken_one(method, tmp_path, monkeypatch):
             resumed = run(method, checkpoint=tmp_path)
         except Killed:
             continue
-    assert writes.count("task.safetensors") == 3 and writes[-2].startswith("epoch")
+    assert writes.count("task.safetensors") == 3
+    assert writes[-2].startswith("epoch") or issubclass(METHODS[method], ClosedForm)
+    assert resumed.curves == unbroken(method).curves
+    assert all(resumed.record[n] == unbroken(method).record[n] for n in ("updates", "replayed"))
     assert resumed.record["train_flops"] == unbroken(method).record["train_flops"]
     assert resumed.matrix == unbroken(method).matrix
     assert resumed.record["also"] == unbroken(method).record["also"]

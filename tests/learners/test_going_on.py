@@ -5,7 +5,7 @@ import torch
 
 import clnb
 from clnb import Benchmark, InputError
-from tests.support import blobs, tiny, trained
+from tests.support import blobs, needs, tiny, trained
 
 METHODS = clnb.learners.methods()
 
@@ -21,7 +21,7 @@ def as_bytes(x):
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"rpsnet"}))
 def test_a_loaded_learner_learns_new_data_alone(method, tmp_path):
-    short = {"trials": 1} if hasattr(METHODS[method], "trials") else {}
+    short = {"trials": 1} if hasattr(METHODS[method], "trials") else needs(method)
     clnb.save(clnb.run(method, week("ab"), progress=False, **short), tmp_path / "saved")
     learner, later = clnb.load(tmp_path / "saved"), week("cd", as_bytes)
     learner.learn(later[0])

@@ -3,7 +3,7 @@
 import pytest
 
 import clnb
-from tests.support import tiny
+from tests.support import needs, tiny
 
 METHODS = clnb.learners.methods()
 
@@ -12,8 +12,8 @@ METHODS = clnb.learners.methods()
 def test_two_tasks_of_small_digits_reach_85(method):
     bench = tiny([(0, 1), (2, 3)], per_class=80, side=14, epochs=3)
     # CCLL calibrates convolutions, and the MLP of so small a benchmark has none.
-    result = clnb.run(
-        method, "split_digits" if "ccll" in method else bench, tasks=2, progress=False
-    )
+    bench = "split_digits" if "ccll" in method else bench
+    short = {"epochs": 2, "slow_batch": 4} if method == "dualnet" else {}
+    result = clnb.run(method, bench, tasks=2, progress=False, **needs(method) | short)
     learned = [result.matrix[-1 if result.learner.joint else task][task] for task in range(2)]
     assert min(*learned, result.acc) >= 85

@@ -14,6 +14,7 @@ from clnb.memories import Herding, Reservoir, Ring
 from tests.support import changed, scores, snapshot, tiny, trained
 
 METHODS = {name: m for name, m in clnb.learners.methods().items() if not m.backbones}
+del METHODS["l2p"]  # it takes only a pretrained transformer
 
 
 def network(frozen):

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import clnb
-from tests.support import scores
+from tests.support import needs, scores
 
 PINS = Path(__file__).with_name("pinned.json")
 METHODS = clnb.learners.methods()
@@ -27,6 +27,8 @@ CASES = {name: (name, 2, {}) for name in METHODS} | {
     "er, ResNet": ("er", 1, {"backbone": "resnet18_slim", "updates": 1, "lr": 1e-4}),
     "lwf, all classes": ("lwf", 2, {"scenario": "class"}),
     "rpsnet": ("rpsnet", 1, {"lr": 1e-5}),
+    "dualnet": ("dualnet", 1, {"lr": 1e-4, "updates": 1}),
+    "eft": ("eft", 2, {"backbone": "lenet"}),
     "derpp": ("derpp", 2, {"memory": 5}),
     "mer": ("mer", 2, {"memory": 5}),
     "ctn_plus, Adam": ("ctn_plus", 1, {"optimiser": "adam", "lr": 1e-4, "momentum": 0.9}),
@@ -50,7 +52,7 @@ def measure(case):
     name, epochs, settings = CASES[case]
     quick = {n: value for n, value in QUICK.items() if hasattr(METHODS[name], n)}
     bench = blobs(epochs)
-    result = clnb.run(name, bench, device="cpu", progress=False, **quick | settings)
+    result = clnb.run(name, bench, device="cpu", progress=False, **quick | needs(name) | settings)
     answers = torch.cat([scores(result.learner, bench, task)[1:3].flatten() for task in range(3)])
     return {"revision": METHODS[name].revision, "scores": [round(a, 6) for a in answers.tolist()]}
 

@@ -28,6 +28,7 @@ class Finetune(Learner):
     defaults = {"split_cifar100": {"lr": 0.01}}
 
     updates: Count = 1
+    """Steps on each new batch."""
 
     def observe(self, batch: Batch) -> Tensor:
         for _ in range(self.updates):

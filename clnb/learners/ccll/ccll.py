@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from clnb.data import Batch, Task, TaskSpec
 from clnb.learners.parts.per_task import PerTaskLearner
 from clnb.learners.parts.pretraining import DataSet, check_shape, pretraining_task
+from clnb.learners.parts.ranges import Around
 from clnb.learners.parts.task_inference import (
     Density,
     Moments,
@@ -45,6 +46,7 @@ class CCLL(PerTaskLearner):
     """
 
     name = "ccll"
+    search_space = {"weight_decay": Around(10)}
     added_settings = {
         "module_init": "random",
         "gate_rate": 1.0,

@@ -1,12 +1,18 @@
 """CCLL's promises, kept with other modules and another schedule."""
 
+import torch
 from torch import Tensor
 
+from clnb.data import Task, TaskSpec
 from clnb.learners.ccll.ccll import CCLL
 from clnb.learners.parts.optimisers import Optimiser, rate_factor
-from clnb.models import Calibrated
+from clnb.learners.parts.shortlist import Shortlist
+from clnb.models import Backbone, Calibrated
+from clnb.models.backbones import is_pretrained
 from clnb.models.low_rank import correct
-from clnb.settings import Size
+from clnb.settings import Count, Size
+
+STRANGENESS = 5.0
 
 
 class CCLLPlus(CCLL):
@@ -15,6 +21,10 @@ class CCLLPlus(CCLL):
     It keeps CCLL's promises: a frozen base, no stored images, no forgetting, and under 2% more
     parameters a task on ResNet-18. CCLL's modules treat each channel alone, and a correction mixes
     them, so it takes their place. It trains with Adam, on a rate that rises and then falls.
+
+    On a pretrained network, the last `open_blocks` get the corrections, dense layers included, and
+    the base is frozen from the start. The frozen features then rank the tasks, and an image of
+    unknown task goes through only the likeliest few.
 
     Citation: this project's own, on Singh et al., NeurIPS 2020. The correction follows RKR (Singh
     et al., CVPR 2021), and the schedule Smith and Topin, arXiv 1708.07120, 2017.
@@ -27,7 +37,10 @@ class CCLLPlus(CCLL):
     """
 
     name = "ccll_plus"
-    added_settings = {"schedule": "one_cycle"}
+    added_settings = {"schedule": "one_cycle", "shortlist": 3, "router_units": 5000}
+    defaults = {
+        "pretrained": {"frozen": True, "open_blocks": 4, "rank": 4, "lr": 0.002, "norm": "frozen"}
+    }
 
     lr = 0.005
     schedule = "one_cycle"
@@ -45,9 +58,57 @@ class CCLLPlus(CCLL):
     mirror_test: bool = True
     """Whether an answer averages an image and its mirror, where training mirrors images too."""
 
+    shortlist: Count = 3
+    """On a frozen pretrained network: the likeliest tasks that are tried when none is given."""
+    router_units: Count = 5000
+    """The random features that rank those tasks. They keep 4 × units² bytes, once."""
+
+    def build(self) -> None:
+        super().build()
+        routes = is_pretrained(self.backbone) and self.frozen
+        self.router = Shortlist(self.plain_twin(), self.router_units) if routes else None
+
     def make_network(self) -> Calibrated:
         network = super().make_network()
-        return correct(network, self.rank) if self.rank else network
+        return correct(network, self.rank, is_pretrained(self.backbone)) if self.rank else network
+
+    def plain_twin(self) -> Backbone:
+        """The backbone with no task's modules. It shares the frozen weights."""
+        twin = self.make_backbone()
+        own = (layer for layer in self.net.modules() if vars(layer).get("_base"))
+        theirs = (layer for layer in twin.modules() if vars(layer)["_base"])
+        for layer, copy in zip(own, theirs, strict=True):
+            copy._parameters = layer._parameters
+        return twin
+
+    def grow(self, spec: TaskSpec) -> None:
+        super().grow(spec)
+        if self.router:
+            self.router.grow(spec)
+
+    def begin_task(self, task: Task) -> None:
+        super().begin_task(task)
+        if self.router:  # the frozen features are in the cache, so this is no second look
+            for batch in Task.plain(task, 1024):
+                with self.runtime.autocast():
+                    features = self.router.features(batch.x)
+                self.router.add(features, batch, task.spec)
+
+    def scores_without_task(self, x: Tensor) -> dict[str, Tensor]:
+        if not self.router:
+            return super().scores_without_task(x)
+        with self.runtime.autocast():
+            return {"task_unknown": self.router(x, self.shortlist, self.evidence)}
+
+    def evidence(self, x: Tensor, task: int) -> Tensor:
+        """What a task's own network says for each of its classes: less, the stranger the image."""
+        features, logits = self.answer(x, task)
+        scores = logits[:, self.specs[task].outputs].log_softmax(1)
+        if not self.densities:
+            return scores
+        with torch.autocast(x.device.type, enabled=False):
+            distance = self.densities[task](features)
+        return scores - STRANGENESS * distance.log()[:, None]
 
     def rate_factor(self, epoch: int, epochs: int) -> float:
         schedule = self.settings.get("schedule", "one_cycle") if self.one_cycle else "steps"

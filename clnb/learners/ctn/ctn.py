@@ -14,15 +14,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from clnb.data import Batch, Task, TaskSpec
-from clnb.learners.base import Learner
 from clnb.learners.parts.losses import cloning, divergence
+from clnb.learners.parts.ranges import Around
+from clnb.learners.parts.replaying import Replaying
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.memories.dual import DualMemory, Routing
 from clnb.models import Controller, evaluating, untracked_statistics
 from clnb.settings import Count, Rate, Share, Size, Strength
 
 
-class CTN(Learner):
+class CTN(Replaying):
     """A small controller transforms shared features for each task.
 
     The controller turns a task's embedding into a scale and a shift for the features. The base
@@ -37,6 +38,7 @@ class CTN(Learner):
     """
 
     name = "ctn"
+    search_space = {"strength": Around(10), "outer_lr": Around(5)}
     scenarios = ("task",)
     defaults = {
         "online": {"lr": 0.01},
@@ -46,19 +48,24 @@ class CTN(Learner):
         | {"updates": 2, "inner_steps": 1},
     }
 
-    memory: Size = 50
     semantic_share: Share = 0.2
+    """The share of the slots that goes to the semantic memory."""
     replay_batch: Size = 40
+    """Stored samples replayed in a step."""
     semantic_batch: Count = 64
     """Samples of the semantic memory in an outer step."""
     updates: Count = 4
     """Inner steps a batch. An outer step follows every `inner_steps` of them, and the last."""
     inner_steps: Count = 2
+    """Inner steps between two outer steps."""
     outer_lr: Rate = 0.05
+    """β: the controller's learning rate."""
     strength: Strength = 100
     """λ of equation 6."""
     temperature: Rate = 5
+    """τ: how much the stored answers are softened."""
     embedding: Count = 64
+    """The length of the vector that stands for a task."""
     bilevel: bool = True
     """`False` is Table 3's ablation: no semantic memory, and the inner step trains all."""
     detach_norms: bool = True
@@ -76,8 +83,9 @@ class CTN(Learner):
         super().build()
         base, share = self.net.backbone, self.semantic_share if self.bilevel else 0
         self.controller = Controller(base.widths, self.embedding, self.detach_norms, base.linear)
-        augmentation = self.protocol.augmentation
-        self.memories = DualMemory(self.memory, share, self.rng, augmentation, self.routing)
+        self.memories = DualMemory(
+            self.memory, share, self.rng, routing=self.routing, make=self.new_memory
+        )
 
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)
@@ -104,10 +112,10 @@ class CTN(Learner):
     def observe(self, batch: Batch) -> Tensor:
         """Algorithm 1, lines 5 to 14."""
         new, loss = self.memories.add(batch), batch.x.new_zeros(())
-        for done in range(1, self.updates + 1):
+        for done, view in enumerate(self.views(new, self.updates), 1):
             if len(new):
                 loss = self.inner_step(
-                    new, self.memories.episodic.sample_earlier(self.replay_batch)
+                    view, self.memories.episodic.sample_earlier(self.replay_batch)
                 )
             due = done % self.inner_steps == 0 or done == self.updates
             if due and (held := self.memories.semantic.sample(self.semantic_batch)):

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from clnb.data import Batch
+from clnb.errors import InputError
 from clnb.learners.ctn.ctn import CTN
 
 
@@ -37,6 +38,11 @@ class CTNAuthors(CTN):
     """Whether the outer step and the soft labels move batch norm's running statistics."""
     replay_current: bool = False
     """Whether replay also draws on the current task, whose samples have no soft labels yet."""
+
+    def build(self) -> None:
+        if self.settings.get("fixed_memory"):
+            raise InputError("The authors' code has a ring for each task: use fixed_memory=false.")
+        super().build()
 
     def observe(self, batch: Batch) -> Tensor:
         new, loss = self.route(batch), batch.x.new_zeros(())

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from clnb.data import Protocol, Samples, Task, TaskSpec, inputs
+from clnb.data import Augmentation, Protocol, Samples, Task, TaskSpec, inputs
 from clnb.data.task import Origin
 from clnb.errors import InputError
-from clnb.learners.parts import slips
+from clnb.learners.parts import networks, slips, unbounded
 
 
 def admitting(learn: Callable[..., Any]) -> Callable[..., Any]:
@@ -21,8 +21,12 @@ def admitting(learn: Callable[..., Any]) -> Callable[..., Any]:
         if getattr(task, "origin", None) is None:
             return learn(self, task, *args, **kwargs)
         assert task.origin
+        if not self.protocol.boundaries:
+            check_fit(self, task.origin)
+            return unbounded.flow(self, _in_reach(self, task, task.data))
         admitted, before = admit(self, task), len(self.specs)
         result = learn(self, admitted, *args, **kwargs)
+        self.prepare_to_answer()
         unknown: list[list[Any]] = [[]] * (before - len(self._sources[:before]))
         self._sources = [*self._sources[:before], *unknown, [task.origin.data, task.index]]
         if self.runtime.capture and not (self.graphs or before or self.joint):
@@ -45,7 +49,7 @@ def admit(learner: Any, task: Task) -> Task:
         done = f"Task {task.index} of {origin.protocol.name} has been learned. " * known
         raise InputError(f"{done}Tasks come in order: expected {number}, got {task.index}.")
     spec, data = replace(task.spec, index=number), task.data
-    if learner.protocol.shared_head:
+    if learner.protocol.output_a_label:
         places = dict(pair for s in learner.specs for pair in zip(s.labels, s.outputs, strict=True))
         outputs = [places.setdefault(label, len(places)) for label in spec.labels]
         spec = replace(spec, outputs=outputs)
@@ -55,8 +59,17 @@ def admit(learner: Any, task: Task) -> Task:
         table = torch.zeros(max(task.spec.outputs) + 1, dtype=torch.int64)
         table[task.spec.outputs] = torch.tensor(spec.outputs)
         data = data.relabel(table.to(data.labels.device)[data.labels])
-    data = in_form(data, origin.protocol, learner.protocol).to(learner.runtime.device)
-    return replace(task, spec=spec, data=data, origin=None)
+    return replace(_in_reach(learner, task, data), spec=spec)
+
+
+def _in_reach(learner: Any, task: Task, data: Samples) -> Task:
+    """The task with `data` in the learner's form, on its device, and in its cache if it has one."""
+    assert task.origin
+    data = in_form(data, task.origin.protocol, learner.protocol).to(learner.runtime.device)
+    if (computed := networks.fill_cache(learner, data)) is not None:
+        learner._cache_use = [learner._cache_use[0] + len(data), learner._cache_use[1] + computed]
+    augmentation = Augmentation() if networks.uses_cache(learner) else task.augmentation
+    return replace(task, data=data, augmentation=augmentation, origin=None)
 
 
 def in_form(samples: Samples, theirs: Protocol, ours: Protocol, stored: bool = True) -> Samples:

@@ -10,6 +10,7 @@ from torch import nn
 from clnb.data import Protocol
 from clnb.errors import InputError
 from clnb.models import BACKBONES, make_backbone
+from clnb.models.backbones import is_pretrained
 from clnb.runtime import Runtime
 
 WIDE = 20  # values beyond this are far from the scale that the built-in backbones start at
@@ -22,7 +23,7 @@ def as_network_takes(protocol: Protocol, backbone: Any) -> Protocol:
     """
     form, shapes = protocol.form, [protocol.shape, protocol.image_shape]
     floats = replace(form, type="floats") if form and form.type == "integers" else form
-    if backbone in BACKBONES:
+    if backbone in BACKBONES or is_pretrained(backbone):
         return replace(protocol, shape=protocol.image_shape, form=floats)
     if len(protocol.shape) == 3 and protocol.shape[0] == 1 and form and form.type != "bytes":
         shapes.append(protocol.shape[1:])  # a series that looked like a grey image

@@ -4,16 +4,18 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from clnb.data import Augmentation, Batch, Task
 from clnb.learners.base import Learner
 from clnb.learners.parts.averaging import WeightAverage
 from clnb.learners.parts.optimisers import Optimiser
+from clnb.learners.parts.replaying import as_one_batch
 from clnb.memories import Memory
 from clnb.metrics import FlopCounter
 from clnb.models import Backbone, evaluating
 from clnb.models.backbone import Normalise
+from clnb.models.backbones import is_pretrained
 from clnb.models.norm import batch_norms
 from clnb.settings import Share, Size
 
@@ -29,6 +31,7 @@ class Plus(Learner):
         "online": {"lr": 0.03},
         "epochs": {"strength": 10},  # with momentum, cloning at 100 can wreck LeNet
         "split_cifar100": PHOTOS,
+        "online_cifar100": {"mirror_test": True},  # the benchmark shifts and mirrors
         "split_mini_imagenet": PHOTOS | {"shift": 10},
         "core50": PHOTOS | {"shift": 10, "lr": 0.01},
     }
@@ -52,8 +55,10 @@ class Plus(Learner):
 
     def make_backbone(self) -> Backbone:
         backbone = super().make_backbone()
-        if self.standardise and not self.protocol.mean:
-            backbone.normalise = Normalise([0.5], [0.25])
+        if self.standardise and not (self.protocol.mean or is_pretrained(self.backbone)):
+            standard, resize = Normalise([0.5], [0.25]), backbone.normalise
+            resizes = isinstance(resize, nn.Sequential)
+            backbone.normalise = nn.Sequential(resize, standard) if resizes else standard
         return backbone
 
     def build(self) -> None:
@@ -106,10 +111,7 @@ class Plus(Learner):
         return old and old.replace(x=Augmentation(self.shift, self.flip)(old.x, self.rng))
 
     def together(self, *batches: Batch) -> list[Tensor]:
-        if not self.joint_statistics:
-            return super().together(*batches)
-        logits = self(torch.cat([b.x for b in batches]), torch.cat([b.tasks for b in batches]))
-        return list(logits.split([len(batch) for batch in batches]))
+        return as_one_batch(self, batches) if self.joint_statistics else super().together(*batches)
 
     def forward(self, x: Tensor, tasks: Tensor | None) -> Tensor:
         logits = super().forward(x, tasks)

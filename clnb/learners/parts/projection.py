@@ -44,7 +44,7 @@ def memory_gradients(learner: Learner, batches: Sequence[Batch]) -> Tensor:
 
 def earlier_tasks(ring: Ring) -> list[Batch]:
     """The stored samples of each task before the current one."""
-    rows = map(ring.rows, range(len(ring.starts) - 1))
+    rows = map(ring.rows, range(ring.task))
     return [ring.read(own, augment=True) for own in rows if len(own)]
 
 

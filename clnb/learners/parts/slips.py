@@ -40,7 +40,7 @@ def check_class(method: type, kinds: Mapping[str, Any], benchmark: str) -> None:
                         f"{place} has {name}, which is the benchmark's: pass it to run."
                     )
                 raise not_a_setting(method, name, kinds, f"setting in {place}:")
-            known = [*BENCHMARKS, "online", "epochs", benchmark]
+            known = [*BENCHMARKS, "online", "epochs", "pretrained", benchmark]
             if where not in known and (near := get_close_matches(where, known, 1, 0.85)):
                 warnings.warn(f"{place} names {where!r}. Did you mean {near[0]!r}?", stacklevel=4)
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 from torch import Tensor
 
+from clnb import tally
 from clnb.data import Batch
 
 Update = TypeVar("Update", bound=Callable[..., Tensor])
@@ -20,8 +21,10 @@ def tensor_step(update: Update) -> Update:
 
     @wraps(update)
     def run(learner: Any, *batches: Batch | None) -> Tensor:
-        if faster := getattr(learner, "_fast_steps", None):
-            return faster(update, *batches)
-        return update(learner, *batches)
+        faster, before = getattr(learner, "_fast_steps", None), tally.so_far("updates")
+        loss = faster(update, *batches) if faster else update(learner, *batches)
+        if tally.so_far("updates") == before:  # it moved the weights without an optimiser
+            tally.add("updates")
+        return loss
 
     return cast(Update, run)

@@ -8,6 +8,7 @@ from clnb.data import Batch, Task, TaskSpec
 from clnb.learners.baselines.finetune import Finetune
 from clnb.learners.parts.fisher import fisher_diagonal
 from clnb.learners.parts.penalty import QuadraticPenalty, trainable
+from clnb.learners.parts.ranges import Around
 from clnb.memories import Ring
 from clnb.settings import Count, Strength
 
@@ -28,21 +29,22 @@ class EWC(Finetune):
     SGD step would overshoot θ*. CTN's code squares a batch's mean gradient where this squares
     each sample's, so λ does not carry over from it.
 
-    Defaults: permuted MNIST's three tuning tasks are too few to tell settings apart, so the search
-    went on with 20 further pixel orders, scored on training images. Split CIFAR's are from its
-    tuning tasks, at 10% of the data. Other benchmarks are untuned.
+    Defaults: permuted MNIST's were chosen on 20 other pixel orders, scored on training images, and
+    Split CIFAR's on its tuning tasks at 10% of the data. Other benchmarks are untuned.
     """
 
     name = "ewc"
+    search_space = {"strength": Around(100)}
     defaults = {"permuted_mnist": {"lr": 0.1, "strength": 40}, "split_cifar100": {"strength": 100}}
 
     strength: Strength = 10
-    """λ."""
+    """λ: how firmly weights are held."""
     anchors: Literal["each", "latest"] = "latest"
     """Whether each task's term keeps its own θ*, or all use the latest, as in online EWC."""
     fisher: Literal["sampled", "empirical"] = "sampled"
     """Whether the Fisher's labels are drawn from the network's prediction or are the true ones."""
     fisher_samples: Count = 250
+    """How many of a task's last samples F is measured on."""
 
     def build(self) -> None:
         super().build()

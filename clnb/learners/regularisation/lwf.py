@@ -10,6 +10,7 @@ from torch import Tensor
 from clnb.data import Batch, TaskSpec
 from clnb.learners.baselines.finetune import Finetune
 from clnb.learners.parts.losses import divergence
+from clnb.learners.parts.ranges import Around
 from clnb.models import Frozen, Heads
 from clnb.models.heads import MASKED
 from clnb.settings import Rate, Strength
@@ -32,6 +33,8 @@ class LwF(Finetune):
     """
 
     name = "lwf"
+    needs_boundaries = True
+    search_space = {"strength": Around(10)}
     revision = 2  # a shared head has a term for each old task
     defaults = {
         "permuted_mnist": {"lr": 0.03, "strength": 40, "temperature": 8},
@@ -39,8 +42,9 @@ class LwF(Finetune):
     }
 
     strength: Strength = 1
-    """λ."""
+    """λ: the weight of the old heads' answers."""
     temperature: Rate = 2
+    """τ: how much the old heads' answers are softened."""
 
     @classmethod
     def revision_for(cls, benchmark: str, settings: Mapping[str, Any]) -> int:

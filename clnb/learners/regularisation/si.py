@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from clnb.data import Batch, Task
 from clnb.learners.baselines.finetune import Finetune
 from clnb.learners.parts.penalty import QuadraticPenalty, trainable
+from clnb.learners.parts.ranges import Around
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.settings import Rate, Strength
 
@@ -29,10 +30,11 @@ class SI(Finetune):
     """
 
     name = "si"
+    search_space = {"strength": Around(100)}
     defaults = {"split_digits": {"strength": 1000}, "permuted_mnist": {"strength": 1}}
 
     strength: Strength = 100
-    """c."""
+    """c: how firmly weights are held."""
     damping: Rate = 0.1
     """ξ, which bounds the importance of a weight that hardly moved."""
 

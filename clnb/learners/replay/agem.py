@@ -25,6 +25,8 @@ class AGEM(GEM):
     """
 
     name = "agem"
+    needs_boundaries = False
+    search_space = {"margin": None}
     defaults = {
         "epochs": {"replay_batch": 256},
         "permuted_mnist": {"replay_batch": 1000},
@@ -33,6 +35,7 @@ class AGEM(GEM):
     }
 
     replay_batch: Size = 850
+    """Stored samples whose gradient is the reference."""
     margin: Strength = 0
     ridge: Strength = 0
 

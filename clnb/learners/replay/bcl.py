@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from clnb.data import Batch, Task, TaskSpec
-from clnb.learners.base import Learner
+from clnb.learners.parts.ranges import Around
+from clnb.learners.parts.replaying import Replaying
 from clnb.learners.parts.reptile import reptile
 from clnb.learners.parts.soft_labels import cloned_replay, label_task
 from clnb.learners.parts.tensor_step import tensor_step
@@ -11,7 +12,7 @@ from clnb.memories import DualMemory
 from clnb.settings import Count, Rate, Share, Size, Strength
 
 
-class BCL(Learner):
+class BCL(Replaying):
     """Replay, look ahead on a held-out memory, and keep a share of the move.
 
     CTN's predecessor. It has the same two memories and cloning term, and no controller: after
@@ -29,30 +30,33 @@ class BCL(Learner):
     """
 
     name = "bcl"
+    search_space = {"strength": Around(10)}
     defaults = {
         "online": {"lr": 0.1},
         "split_cifar100": {"lr": 0.03},
         "epochs": {"updates": 1, "inner_steps": 1, "semantic_batch": 32, "meta_lr": 0.5},
     }
 
-    memory: Size = 50
     semantic_share: Share = 0.2
     """The share of the slots that is held out."""
     replay_batch: Size = 40
+    """Stored samples replayed in a step."""
     semantic_batch: Count = 64
+    """Held-out samples in a look-ahead step."""
     updates: Count = 4
     """Inner steps a batch. The look-ahead follows every `inner_steps` of them, and the last."""
     inner_steps: Count = 2
+    """Inner steps between two look-ahead steps."""
     meta_lr: Share = 0.3
     """β: the share of the move that is kept."""
     strength: Strength = 100
     """λ of the cloning term."""
     temperature: Rate = 5
+    """τ: how much the stored answers are softened."""
 
     def build(self) -> None:
         super().build()
-        augmentation = self.protocol.augmentation
-        self.memories = DualMemory(self.memory, self.semantic_share, self.rng, augmentation)
+        self.memories = DualMemory(self.memory, self.semantic_share, self.rng, make=self.new_memory)
 
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)
@@ -62,9 +66,10 @@ class BCL(Learner):
         new, loss = self.memories.add(batch), batch.x.new_zeros(())
         for done in range(0, self.updates, self.inner_steps):
             with reptile(self.net, self.meta_lr):
-                for _ in range(min(self.inner_steps, self.updates - done) if len(new) else 0):
+                steps = min(self.inner_steps, self.updates - done) if len(new) else 0
+                for view in self.views(new, steps):
                     old = self.memories.episodic.sample_earlier(self.replay_batch)
-                    loss = self.update(new, old)
+                    loss = self.update(view, old)
                 if held := self.memories.semantic.sample(self.semantic_batch):
                     self.update(held, None)
         return loss

@@ -5,14 +5,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from clnb.data import Batch, TaskSpec
-from clnb.learners.base import Learner
+from clnb.learners.parts.ranges import Around
+from clnb.learners.parts.replaying import Replaying
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.memories import Reservoir
 from clnb.models.heads import MASKED
 from clnb.settings import Count, Size, Strength
 
 
-class DERPP(Learner):
+class DERPP(Replaying):
     """Replay both the labels and the logits that samples had when stored.
 
     A sample enters a reservoir with the logits that training had just given it, which never
@@ -30,15 +31,19 @@ class DERPP(Learner):
     """
 
     name = "derpp"
+    search_space = {"strength": Around(10), "label_strength": Around(3)}
     revision = 2  # the reservoir stays fair as it grows
     defaults = {
         "epochs": {"updates": 1, "replay_batch": 32, "strength": 0.3, "label_strength": 0.5},
+        "split_mnist": {"updates": 1, "replay_batch": 10, "strength": 0.03},
+        "online_cifar100": {"replay_batch": 10, "strength": 0.1},
         "split_digits": {"strength": 0.03},  # LeNet diverges at 0.3 with two logits a task
     }
 
-    memory: Size = 50
     replay_batch: Size = 20
+    """Stored samples replayed in a step, for each of the two terms."""
     updates: Count = 3
+    """Steps on each new batch."""
     strength: Strength = 0.3
     """α: the weight of the stored logits."""
     label_strength: Strength = 1
@@ -46,7 +51,7 @@ class DERPP(Learner):
 
     def build(self) -> None:
         super().build()
-        self.episodic = Reservoir(self.memory, self.rng, self.protocol.augmentation)
+        self.episodic = self.new_memory(self.memory, Reservoir)
 
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)
@@ -55,9 +60,9 @@ class DERPP(Learner):
 
     def observe(self, batch: Batch) -> Tensor:
         weights = (self.strength, self.label_strength)
-        for _ in range(self.updates):
+        for new in self.views(batch, self.updates):
             olds = [self.episodic.sample(self.replay_batch if weight else 0) for weight in weights]
-            outcome = self.update(batch, *olds)
+            outcome = self.update(new, *olds)
         logits = outcome[1:].view(len(batch), -1)
         self.episodic.add(batch.replace(logits=logits, known=logits > MASKED / 2))
         return outcome[0]

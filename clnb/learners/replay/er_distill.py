@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from clnb.data import Batch, Task
+from clnb.learners.parts.ranges import Around
 from clnb.learners.parts.soft_labels import cloned_replay, label_task
 from clnb.learners.replay.er import ER
 from clnb.settings import Count, Rate, Size, Strength
@@ -24,6 +25,7 @@ class ERDistill(ER):
     """
 
     name = "er_distill"
+    search_space = {"strength": Around(10)}
     defaults = {
         "online": {"lr": 0.01},
         "epochs": {"updates": 1, "strength": 10},
@@ -36,6 +38,11 @@ class ERDistill(ER):
     strength: Strength = 100
     """λ of the cloning term."""
     temperature: Rate = 5
+    """τ: how much the stored answers are softened."""
+
+    def recall(self, count: int) -> Batch | None:
+        """Only the tasks that have ended have soft labels."""
+        return self.episodic.sample_earlier(count) if self.strength else super().recall(count)
 
     def loss(self, new: Batch, old: Batch | None) -> Tensor:
         return cloned_replay(self, new, old, self.strength, self.temperature)

@@ -4,7 +4,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from clnb.data import Batch, TaskSpec
-from clnb.learners.base import Learner
 from clnb.learners.parts.projection import (
     earlier_tasks,
     flat_gradient,
@@ -12,11 +11,11 @@ from clnb.learners.parts.projection import (
     project,
     step_along,
 )
-from clnb.memories import Ring
-from clnb.settings import Count, Size, Strength
+from clnb.learners.parts.replaying import Replaying
+from clnb.settings import Count, Strength
 
 
-class GEM(Learner):
+class GEM(Replaying):
     """Turn each gradient until it raises no earlier task's loss on its memory.
 
     The stored samples are constraints, and are never trained on. Each step takes a backward pass
@@ -30,10 +29,12 @@ class GEM(Learner):
     """
 
     name = "gem"
+    needs_boundaries = True
+    search_space = {"margin": [0, 0.1, 0.5, 1]}
     defaults = {"split_mini_imagenet": {"lr": 0.05}}
 
-    memory: Size = 50
     updates: Count = 1
+    """Steps on each new batch."""
     margin: Strength = 0.5
     """γ: when a gradient is turned, the least that it takes of each earlier task's gradient."""
     ridge: Strength = 1e-3
@@ -41,7 +42,7 @@ class GEM(Learner):
 
     def build(self) -> None:
         super().build()
-        self.episodic = Ring(self.memory, self.rng, self.protocol.augmentation)
+        self.episodic = self.new_memory(self.memory)
 
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)
@@ -49,8 +50,8 @@ class GEM(Learner):
 
     def observe(self, batch: Batch) -> Tensor:
         self.episodic.add(batch)
-        for _ in range(self.updates):
-            loss = F.cross_entropy(self(batch.x, batch.tasks), batch.y)
+        for new in self.views(batch, self.updates):
+            loss = F.cross_entropy(self(new.x, new.tasks), new.y)
             step_along(self, self.constrain(flat_gradient(self, loss)))
         return loss.detach()
 

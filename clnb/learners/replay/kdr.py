@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from clnb.data import Batch, Task
+from clnb.learners.parts.ranges import Around
 from clnb.learners.parts.soft_labels import distillation, label_all
 from clnb.learners.replay.er import ER
 from clnb.models import Frozen
@@ -32,12 +33,14 @@ class KDR(ER):
     """
 
     name = "kdr"
+    search_space = {"strength": Around(10)}
     revisits = True
     defaults = {"split_cifar100": {"lr": 0.01}}
 
     strength: Strength = 1
     """The weight of the term on stored samples."""
     temperature: Rate = 2
+    """τ: how much the stored answers are softened."""
 
     def learn(self, task: Task) -> None:
         self.grow(task.spec)
@@ -70,6 +73,9 @@ class KDR(ER):
 
         self.optimizer = self.make_optimizer(self.net.parameters())
         self.fit(task, observe, trains=self)
+
+    def recall(self, count: int) -> Batch | None:
+        return self.episodic.sample_earlier(count)
 
     def loss(self, new: Batch, old: Batch | None) -> Tensor:
         tau = self.temperature

@@ -28,6 +28,7 @@ class MER(ER):
     """
 
     name = "mer"
+    search_space = {"meta_lr": (0.1, 1.0)}
     revision = 2  # the reservoir stays fair as it grows
     defaults = {
         # With one update there would be no meta-learning, only a lower rate.
@@ -43,15 +44,15 @@ class MER(ER):
 
     def build(self) -> None:
         super().build()
-        self.episodic = Reservoir(self.memory, self.rng, self.protocol.augmentation)  # type: ignore[assignment]
+        self.episodic = self.new_memory(self.memory, Reservoir)
 
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)
-        self.episodic.fair = self.revision > 1  # type: ignore[assignment]
+        self.episodic.fair = self.revision > 1
 
     def observe(self, batch: Batch) -> Tensor:
         with reptile(self.net, self.meta_lr):
-            for _ in range(self.updates):
-                loss = self.update(batch, self.episodic.sample(self.replay_batch))
+            for new in self.views(batch, self.updates):
+                loss = self.update(new, self.episodic.sample(self.replay_batch))
         self.episodic.add(batch)
         return loss

@@ -35,14 +35,14 @@ class MIR(ER):
 
     def observe(self, batch: Batch) -> Tensor:
         self.episodic.add(batch)
-        for _ in range(self.updates):
-            loss = self.update(batch, self.retrieve(batch))
+        for new in self.views(batch, self.updates):
+            loss = self.update(new, self.retrieve(new))
         return loss
 
     def retrieve(self, new: Batch) -> Batch | None:
         """The samples to replay beside `new`."""
         count = self.replay_batch
-        pool = self.episodic.sample_earlier(count and max(count, self.candidates))
+        pool = self.recall(count and max(count, self.candidates))
         if pool is None or len(pool) <= count:
             return pool
         return pool[self.interference(new, pool).topk(count).indices]

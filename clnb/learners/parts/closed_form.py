@@ -1,0 +1,74 @@
+"""What `ncm`, `slda` and `ranpac` share: frozen features, and a classifier that only counts."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from clnb.data import Augmentation, Batch, Task
+from clnb.errors import InputError
+from clnb.learners.base import Learner, Observe
+from clnb.models import Network, evaluating
+from clnb.models.pretrained import DEFAULT
+from clnb.models.readouts import ClassMeans
+
+ON_PHOTOS = dict.fromkeys(
+    ("cifar100_10", "split_cifar100", "online_cifar100", "split_mini_imagenet", "core50"),
+    {"backbone": DEFAULT},
+)
+"""The defaults of a method that wants a pretrained network. Elsewhere it gets a random one."""
+SAMPLES_A_SUM = 1024
+
+
+class Readout(Network):
+    """A backbone with a closed-form classifier in place of trained heads."""
+
+    def __init__(self, backbone: nn.Module, classifier: ClassMeans) -> None:
+        nn.Module.__init__(self)
+        self.backbone, self.classifier = backbone, classifier  # type: ignore[assignment]
+
+    def grow(self, classes: int) -> None:
+        self.classifier.grow(classes)
+
+    def forward(self, x: Tensor, tasks: Tensor | None) -> Tensor:
+        return self.classifier(self.backbone(x))
+
+
+class ClosedForm(Learner):
+    """A subclass gives `make_classifier`. No gradient is taken, so no optimiser's setting acts."""
+
+    scenarios = ("class",)
+    defaults = ON_PHOTOS
+    search_space = {"lr": None}
+
+    frozen = True
+
+    def make_classifier(self, width: int) -> ClassMeans:
+        """The classifier for features of this width."""
+        raise NotImplementedError
+
+    def build(self) -> None:
+        if not self.frozen:
+            raise InputError(f"{type(self).__name__} needs features that stay: use frozen=true.")
+        backbone = self.make_backbone()
+        self.net = Readout(backbone, self.make_classifier(backbone.width))
+
+    def make_optimizer(self, parameters: object) -> torch.optim.Optimizer:
+        """One with nothing to train."""
+        return torch.optim.SGD([{"params": []}])
+
+    def fit(
+        self, task: Task, observe: Observe | None = None, trains: nn.Module | None = None
+    ) -> None:
+        """Sums gain nothing from a second pass, and are quickest in large batches."""
+        once = replace(task, epochs=1, batch_size=SAMPLES_A_SUM, augmentation=Augmentation())
+        super().fit(once, observe, trains)
+
+    def observe(self, batch: Batch) -> Tensor:
+        with evaluating(self), self.runtime.autocast():
+            features = torch.cat([self.net.backbone(x) for x in batch.x.split(64)])
+        self.net.classifier.add(features, batch.y)
+        return torch.zeros((), device=batch.y.device)
+
+    def prepare_to_answer(self) -> None:
+        self.net.classifier.solve()

@@ -1,0 +1,195 @@
+"""A pretrained network as a backbone: a trunk, a stage for each open block, and the pooling."""
+
+import hashlib
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from clnb.errors import InputError
+from clnb.models.backbone import Backbone, Extra, Normalise, Pool, Resize
+from clnb.models.feature_store import FeatureStore, image_keys
+from clnb.models.own import checksum, keep_frozen
+from clnb.models.pretrained import pretrained
+from clnb.models.stages import find_stages, has_weights, in_a_row
+
+IMAGES_A_PASS = 16
+MOST_VALUES_KEPT = 40_000
+"""Of the trunk's output for one image. Past this, 60,000 images would take over 5 GB."""
+
+
+class Stage(nn.Sequential):
+    """Under autocast it rounds after each part, so where the stages are cut changes no result."""
+
+    def forward(self, h: Tensor) -> Tensor:
+        for part in self:
+            h = part(h).to(_working_type(h))
+        return h
+
+
+def _working_type(x: Tensor) -> torch.dtype:
+    device = x.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
+
+
+class PretrainedBackbone(Backbone):
+    """Frozen stages cost nothing twice: `remember` puts their output in the cache.
+
+    Args:
+        name: any that `clnb learn` takes.
+        weights: a safetensors file, in place of a download.
+        size: images are scaled to a square of this side. The default is the network's own.
+        frozen: whether all its weights stay as they are.
+        open_blocks: how many of the last blocks are stages. The rest are a frozen trunk.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        weights: str | None = None,
+        size: int | None = None,
+        frozen: bool = False,
+        open_blocks: int | None = None,
+    ) -> None:
+        with torch.random.fork_rng([]):
+            network, size, mean, std = pretrained(
+                name, Path(weights).expanduser() if weights else None, size
+            )
+        stages, self.shapes = _cut(in_a_row(network.eval()), size, open_blocks)
+        widths = [shape[-1] if len(shape) == 2 else shape[0] for shape in self.shapes]
+        super().__init__(stages, widths, activation=nn.Identity())
+        self.normalise = nn.Sequential(Resize(size), Normalise(mean, std))
+        self.name, self.has_trunk = name, open_blocks is not None
+        self.train()
+        for stage in stages if frozen else stages[: self.has_trunk]:
+            keep_frozen(stage.requires_grad_(False))
+            stage.register_forward_pre_hook(_without_dropout)
+        for layer in stages[0].modules() if self.has_trunk else ():
+            vars(layer)["_closed"] = True
+        sums = _note_base(self)
+        self.digest = hashlib.sha256(repr([name, size, sums]).encode()).hexdigest()[:24]
+        self.tensors = [len(list(stage.parameters())) for stage in stages]
+        self.unchanged = len(stages)  # how many stages no method has trained or added to
+        self.register_state_dict_post_hook(_leave_base_out)
+        self.register_load_state_dict_pre_hook(_put_base_back)
+
+    def forward(self, x: Tensor, extra: Extra | None = None) -> Tensor:
+        if extra is None and self.fixed() == len(self.stages):
+            return self._through(len(self.stages), x)
+        return super().forward(x, extra)
+
+    def start(self, x: Tensor) -> Tensor:
+        return self._through(1, x) if 1 in self.kept() else super().start(x)
+
+    def fixed(self) -> int:
+        """How many of the first stages still compute what they did when they were loaded."""
+        for number in range(self.unchanged):
+            weights = list(self.stages[number].parameters())
+            if len(weights) != self.tensors[number] or any(w.requires_grad for w in weights):
+                self.unchanged = number
+                break
+        return self.unchanged
+
+    def kept(self) -> list[int]:
+        """After how many stages an image's output goes to the cache."""
+        trunk = self.has_trunk and self.shapes[0].numel() <= MOST_VALUES_KEPT
+        return [count for count in [1] * trunk + [len(self.stages)] if count <= self.fixed()]
+
+    @torch.no_grad()
+    def remember(self, x: Tensor) -> int:
+        """Put these images' frozen features in the cache, and count those that it lacked."""
+        keys, lacked = image_keys(x), set()
+        for count in self.kept():
+            store = self._store(count, x)
+            missing = store.missing(keys)
+            lacked.update(missing)
+            for first in range(0, len(missing), IMAGES_A_PASS):
+                some = missing[first : first + IMAGES_A_PASS]
+                store.write([keys[place] for place in some], self.compute(count, x[some]))
+        return len(lacked)
+
+    def compute(self, count: int, x: Tensor) -> Tensor:
+        """The output of the first `count` stages. Only a trunk's may come from the cache."""
+        h = self.start(x) if count > 1 else super().start(x)
+        for stage in self.stages[1:count]:
+            h = stage(h)
+        return h
+
+    def _through(self, count: int, x: Tensor) -> Tensor:
+        if x.requires_grad or not len(x):
+            return super().start(x) if count == 1 else super().forward(x)
+        keys = image_keys(x)
+        rows = self._store(count, x).read(keys)
+        if missing := [place for place, key in enumerate(keys) if key not in rows]:
+            for place, row in zip(missing, self.compute(count, x[missing]).cpu(), strict=True):
+                rows[keys[place]] = row
+        return torch.stack([rows[key] for key in keys]).to(x.device)
+
+    def _store(self, count: int, x: Tensor) -> FeatureStore:
+        dtype = _working_type(x)
+        where = "features" if count > 1 else f"trunk{len(self.stages)}"
+        name = f"{self.digest}-{where}-{str(dtype).removeprefix('torch.')}"
+        return FeatureStore(name, self.shapes[count - 1], dtype)
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {"digest": self.digest, "unchanged": self.fixed()}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        if state["digest"] != self.digest:
+            raise InputError(
+                f"This learner was trained on other weights of {self.name}, and does not hold "
+                "them. Pass their file as backbone_weights=."
+            )
+        self.unchanged = state["unchanged"]
+
+
+@torch.no_grad()
+def _cut(row: nn.Module, size: int, open_blocks: int | None) -> tuple[list[Stage], list[Any]]:
+    """The stages, and the shape of what each gives for one image."""
+    h = torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0))
+    parts = [row.get_submodule(name) for name in find_stages(row, h)]
+    blocks = [place for place, part in enumerate(parts) if has_weights(part)]
+    if open_blocks is not None and open_blocks >= len(blocks):
+        raise InputError(f"Bad setting open_blocks={open_blocks}: there are {len(blocks) - 1}.")
+    cuts = [0, *blocks[-open_blocks if open_blocks else 1 :], blocks[-1] + 1, len(parts) + 1]
+    stages = [Stage(*[*parts, Pool()][first:last]) for first, last in pairwise(cuts)]
+    return stages, [(h := stage(h)).shape[1:] for stage in stages]
+
+
+def _without_dropout(stage: nn.Module, inputs: object) -> None:
+    for layer in stage.modules() if stage.training else ():
+        layer.training &= "Drop" not in type(layer).__name__
+
+
+def _own_tensors(layer: nn.Module) -> dict[str, Tensor]:
+    stored = layer._buffers.keys() - layer._non_persistent_buffers_set
+    buffers = {name: value for name, value in layer.named_buffers(recurse=False) if name in stored}
+    return dict(layer.named_parameters(recurse=False)) | buffers
+
+
+def _note_base(backbone: nn.Module) -> list[int]:
+    """Mark each tensor as it was loaded. The marks follow a layer into whatever wraps it."""
+    for layer in backbone.modules():
+        vars(layer)["_base"] = {name: checksum(t) for name, t in _own_tensors(layer).items()}
+    return sorted(total for layer in backbone.modules() for total in vars(layer)["_base"].values())
+
+
+def _as_loaded(backbone: nn.Module, prefix: str) -> dict[str, Tensor]:
+    return {
+        prefix + f"{path}.{name}".lstrip("."): tensor
+        for path, layer in backbone.named_modules(remove_duplicate=False)
+        for name, total in vars(layer).get("_base", {}).items()
+        if not (tensor := getattr(layer, name)).requires_grad and checksum(tensor) == total
+    }
+
+
+def _leave_base_out(backbone: nn.Module, state: dict[str, Any], prefix: str, _: Any) -> None:
+    for key in _as_loaded(backbone, prefix):
+        state.pop(key, None)
+
+
+def _put_base_back(backbone: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    for key, tensor in _as_loaded(backbone, prefix).items():
+        state.setdefault(key, tensor)

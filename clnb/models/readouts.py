@@ -1,0 +1,139 @@
+"""Classifiers with a closed form. They keep sums, so the order of the samples changes nothing.
+
+`add` counts a batch of features, `solve` turns the sums into weights, and a call gives logits.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from clnb.models.heads import MASKED
+
+
+class ClassMeans(nn.Module):
+    """The cosine between a sample's features and each class's mean."""
+
+    counts: Tensor
+    sums: Tensor
+    weight: Tensor
+    bias: Tensor
+    solved: bool
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("counts", torch.zeros(0))
+        self.register_buffer("sums", torch.zeros(0, width))
+        # They follow from the sums, so no file holds them.
+        self.register_buffer("weight", torch.zeros(0, width), persistent=False)
+        self.register_buffer("bias", torch.zeros(0), persistent=False)
+        self.solved = False
+        self.register_load_state_dict_post_hook(_forget_solution)
+
+    def grow(self, classes: int) -> None:
+        """Make room for this many classes in all."""
+        more = max(0, classes - len(self.counts))
+        self.counts, self.sums = F.pad(self.counts, (0, more)), F.pad(self.sums, (0, 0, 0, more))
+        self.solved = False
+
+    def lift(self, features: Tensor) -> Tensor:
+        """What the classifier is linear in."""
+        return F.normalize(features)
+
+    @torch.no_grad()
+    def add(self, features: Tensor, y: Tensor) -> None:
+        """Count samples, each of the class numbered `y`."""
+        members = (torch.arange(len(self.counts), device=y.device)[:, None] == y).float()
+        self.count(self.lift(features.float()), members)
+        self.solved = False
+
+    def count(self, h: Tensor, members: Tensor) -> None:
+        """Add to the sums. `members` has a row for each class, with a 1 for each of its samples."""
+        self.counts += members.sum(1)
+        self.sums.addmm_(members, h)
+
+    def solution(self) -> tuple[Tensor, Tensor]:
+        """The weight and the bias."""
+        return F.normalize(self.sums), torch.zeros_like(self.counts)
+
+    def solve(self) -> None:
+        """Bring the weights up to date. A class with no sample is never the answer."""
+        if not self.solved:
+            weight, bias = self.solution() if self.counts.any() else ClassMeans.solution(self)
+            self.weight = weight.to(self.sums)
+            self.bias = bias.to(self.sums).masked_fill(self.counts == 0, MASKED)
+            self.solved = True
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            self.solve()
+            return F.linear(self.lift(features.float()), self.weight, self.bias)
+
+
+def _forget_solution(readout: nn.Module, _: object) -> None:
+    vars(readout)["solved"] = False
+
+
+class Discriminant(ClassMeans):
+    """Linear discriminant analysis: class means μ, and one covariance Σ within the classes."""
+
+    scatter: Tensor
+
+    def __init__(self, width: int, shrinkage: float) -> None:
+        super().__init__(width)
+        self.shrinkage = shrinkage
+        self.register_buffer("scatter", torch.zeros(width, width))
+
+    def lift(self, features: Tensor) -> Tensor:
+        return features
+
+    def count(self, h: Tensor, members: Tensor) -> None:
+        """Chan's update: it squares only deviations, which float32 can hold."""
+        old, new = self.counts, members.sum(1)
+        means = members @ h / new.clamp_min(1)[:, None]
+        within = h - members.T @ means
+        moved = means - self.sums / old.clamp_min(1)[:, None]
+        moved *= (old * new / (old + new).clamp_min(1)).sqrt()[:, None]
+        self.scatter.addmm_(within.T, within).addmm_(moved.T, moved)
+        super().count(h, members)
+
+    def solution(self) -> tuple[Tensor, Tensor]:
+        """μᵀΛx − ½ μᵀΛμ, where Λ inverts (1 − ε) Σ + ε I."""
+        counts, sums, scatter = (t.cpu().double() for t in (self.counts, self.sums, self.scatter))
+        means, covariance = sums / counts.clamp_min(1)[:, None], scatter / counts.sum()
+        covariance = covariance.lerp(torch.eye(len(covariance)).double(), self.shrinkage)
+        weight = torch.linalg.solve(covariance, means.T).T
+        return weight, (weight * means).sum(1) / -2
+
+
+class RandomRidge(ClassMeans):
+    """Ridge regression from `units` random features, ReLU(xW), to one-hot labels."""
+
+    projection: Tensor
+    gram: Tensor
+
+    def __init__(self, width: int, units: int, ridge: float) -> None:
+        super().__init__(units)
+        self.ridge = ridge
+        self.register_buffer("projection", torch.randn(width, units))
+        self.register_buffer("gram", torch.zeros(units, units))
+
+    def lift(self, features: Tensor) -> Tensor:
+        return (features @ self.projection).relu_()
+
+    def count(self, h: Tensor, members: Tensor) -> None:
+        """G += hᵀh. G is symmetric, so only its blocks on and below the diagonal are kept."""
+        for first in range(0, h.shape[1], 1024):
+            rows = slice(first, first + 1024)
+            self.gram[rows, : rows.stop].addmm_(h[:, rows].T, h[:, : rows.stop])
+        super().count(h, members)
+
+    def solution(self) -> tuple[Tensor, Tensor]:
+        """(G + λI) W = Q, where λ is `ridge` times the mean of ‖h‖²."""
+        strength = self.ridge * self.gram.diagonal().sum() / self.counts.sum() + 1e-12
+        system = self.gram.clone()
+        system.diagonal().add_(strength)
+        factor, failed = torch.linalg.cholesky_ex(system)
+        if failed:  # float32 is too short for so weak a ridge
+            factor = torch.linalg.cholesky(system.double())
+        weight = torch.cholesky_solve(self.sums.T.to(factor), factor).T
+        return weight, torch.zeros_like(self.counts)
