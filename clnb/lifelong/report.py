@@ -1,15 +1,17 @@
 """What `learn` found."""
 
+import warnings
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from clnb.lifelong.photos import Skipped
-from clnb.lifelong.sources import NOT_A_PHOTO
+from clnb.lifelong.sources import NOT_A_PHOTO, Labelled
 from clnb.lifelong.task import Kind
 
 _TITLES = {"linear": "linear head", "calibration": "calibration"}
 _SHOWN = 10
+FEW_PHOTOS = 10
 
 
 def percent_right(pairs: Counter[tuple[str, str]], label: str | None = None) -> float | None:
@@ -19,9 +21,16 @@ def percent_right(pairs: Counter[tuple[str, str]], label: str | None = None) -> 
     return 100 * right / total if total else None
 
 
+class Printed:
+    """A notebook shows it as `print` does."""
+
+    def _repr_pretty_(self, printer: object, cycle: bool) -> None:
+        printer.text(str(self))  # type: ignore[attr-defined]
+
+
 @dataclass
-class Report:
-    """The outcome of `learn`. Print it for a table."""
+class Report(Printed):
+    """The outcome of learning a task. Print it for a table."""
 
     task: str
     photos: dict[str, int]
@@ -33,16 +42,16 @@ class Report:
     task_bytes: int
     base_bytes: int
     """The size of the base if this task stored it, or else 0."""
+    notes: list[str] = field(default_factory=list)
 
     def accuracy(self, kind: Kind | None = None, label: str | None = None) -> float | None:
         """Percent right on held-out photos. By default, the kept candidate on all classes."""
-        return percent_right(self.answers[kind or self.kept], label)
+        return percent_right(self.answers.get(kind or self.kept, Counter()), label)
 
     @property
     def confusions(self) -> list[tuple[str, str, int]]:
         """The kept candidate's mistakes as (true label, answer, count), commonest first."""
-        counts = self.answers[self.kept].most_common()
-        return [(true, said, n) for (true, said), n in counts if true != said]
+        return mistakes(self.answers[self.kept])
 
     def __str__(self) -> str:
         base = f", and {self.base_bytes:,} for the base, once" if self.base_bytes else ""
@@ -51,13 +60,11 @@ class Report:
             f"{sum(self.photos.values()):,} photos.",
             *self._table(),
             *self._confusions(),
-            *self._skipped(),
+            *skipped_lines(self.skipped),
+            *self.notes,
             f"Kept: {_TITLES[self.kept]}. Added {self.task_bytes:,} bytes{base}.",
         ]
         return "\n".join(lines)
-
-    def _repr_pretty_(self, printer: object, cycle: bool) -> None:
-        printer.text(str(self))  # type: ignore[attr-defined]
 
     def _table(self) -> list[str]:
         held = Counter(true for true, _ in self.answers[self.kept].elements())
@@ -69,31 +76,75 @@ class Report:
                 [
                     f"{count:,}",
                     f"{held.total() if label is None else held[label]:,}",
-                    *("-" if score is None else f"{score:.1f}%" for score in scores),
-                    "(all)" if label is None else _printable(label),
+                    *(percent(score) for score in scores),
+                    "(all)" if label is None else printable(label),
                 ]
             )
-        # The label comes last, so that wide scripts cannot push the numbers out of line.
-        return ["".join(f"{cell:>13}" for cell in row[:-1])[5:] + f"  {row[-1]}" for row in rows]
+        return columns(rows)
 
     def _confusions(self) -> list[str]:
         if not self.answers[self.kept]:
             return ["No photo was held out, so there are no scores."]
-        mistakes = self.confusions
-        lines = [f"{n:>8}  {_printable(a)} -> {_printable(b)}" for a, b, n in mistakes[:_SHOWN]]
-        if rest := sum(n for _, _, n in mistakes[_SHOWN:]):
-            lines.append(f"{rest:>8}  others")
-        return ["Confusions (true -> answer):", *lines] if lines else ["Confusions: none."]
-
-    def _skipped(self) -> list[str]:
-        others = [file for file in self.skipped if file.reason == NOT_A_PHOTO]
-        named = [file for file in self.skipped if file.reason != NOT_A_PHOTO] + others[:_SHOWN]
-        lines = [f"  {_printable(path)}: {reason}" for path, reason in named]
-        if rest := Counter(Path(file.path).suffix.lower() for file in others[_SHOWN:]):
-            kinds = _printable(", ".join(suffix or "none" for suffix, _ in rest.most_common(5)))
-            lines.append(f"  {rest.total():,} more with other extensions ({kinds})")
-        return [f"Skipped {len(self.skipped):,}:", *lines] if lines else ["Skipped: none."]
+        return confusion_lines(self.confusions)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
+    """A name that cannot move a terminal's cursor."""
     return text if text.isprintable() else repr(text)
+
+
+def percent(score: float | None) -> str:
+    """A score for a table."""
+    return "-" if score is None else f"{score:.1f}%"
+
+
+def columns(rows: list[list[str]]) -> list[str]:
+    """The label comes last, so that wide scripts cannot push the numbers out of line."""
+    return ["".join(f"{cell:>13}" for cell in row[:-1])[5:] + f"  {row[-1]}" for row in rows]
+
+
+def mistakes(pairs: Counter[tuple[str, str]]) -> list[tuple[str, str, int]]:
+    """Each (true label, answer, count) that is wrong, commonest first."""
+    return [(true, said, n) for (true, said), n in pairs.most_common() if true != said]
+
+
+def confusion_lines(wrong: list[tuple[str, str, int]]) -> list[str]:
+    """The commonest mistakes."""
+    lines = [f"{n:>8}  {printable(a)} -> {printable(b)}" for a, b, n in wrong[:_SHOWN]]
+    if rest := sum(n for _, _, n in wrong[_SHOWN:]):
+        lines.append(f"{rest:>8}  others")
+    return ["Confusions (true -> answer):", *lines] if lines else ["Confusions: none."]
+
+
+def with_interval(pairs: Counter[tuple[str, str]]) -> str:
+    """The accuracy with its 95% interval (Wilson's), which shows what few photos are worth."""
+    from scipy.stats import binomtest  # slow to import
+
+    right = sum(n for (true, said), n in pairs.items() if true == said)
+    low, high = binomtest(right, pairs.total()).proportion_ci(method="wilson")
+    return (
+        f"{right / pairs.total():.1%} of {pairs.total():,} photos (likely {low:.0%} to {high:.0%})"
+    )
+
+
+def cautions(counts: dict[str, int], found: Labelled) -> list[str]:
+    """Warn of classes with few photos, and give a note on the photos that were set aside."""
+    if few := [f"{name!r} ({count})" for name, count in counts.items() if count < FEW_PHOTOS]:
+        warnings.warn(
+            f"Few photos of {', '.join(few[:_SHOWN])}{' and more' * (len(few) > _SHOWN)}: "
+            f"their score is rough, and may be far too high. Give each class {FEW_PHOTOS} or more.",
+            stacklevel=4,
+        )
+    aside = " and ".join(f"{len(own.pairs()):,} {name}" for name, own in found.set_aside.items())
+    return [f"Not learned: {aside} photos. `clnb evaluate` scores them."] * bool(aside)
+
+
+def skipped_lines(skipped: list[Skipped]) -> list[str]:
+    """The files that were left out, and why."""
+    others = [file for file in skipped if file.reason == NOT_A_PHOTO]
+    named = [file for file in skipped if file.reason != NOT_A_PHOTO] + others[:_SHOWN]
+    lines = [f"  {printable(path)}: {reason}" for path, reason in named]
+    if rest := Counter(Path(file.path).suffix.lower() for file in others[_SHOWN:]):
+        kinds = printable(", ".join(suffix or "none" for suffix, _ in rest.most_common(5)))
+        lines.append(f"  {rest.total():,} more with other extensions ({kinds})")
+    return [f"Skipped {len(skipped):,}:", *lines] if lines else ["Skipped: none."]

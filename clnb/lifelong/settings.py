@@ -13,10 +13,10 @@ BASE_SETTINGS = ("size", "depth", "mean", "std")
 
 @dataclass(frozen=True)
 class Settings:
-    """What `--set` changes. A folder's first task fixes the last four for good."""
+    """What `--set` changes. A folder's first photos fix the last four for good."""
 
     holdout: Annotated[Share, Field(le=0.5)] = 0.2
-    """The share of each class that is not trained on, and scores the two candidates."""
+    """The share of each class that scores the two candidates, before the better learns from all."""
     keep: Literal["better", "linear", "calibration"] = "better"
     """Which candidate to store. A tie goes to the linear head."""
     epochs: Size = 3
@@ -24,10 +24,17 @@ class Settings:
     max_steps: Count = 120
     """Calibration stops after this many batches, so that large folders do not take longer."""
     batch_size: Count = 16
+    """Photos in a step of calibration."""
     lr: Rate = 0.02
+    """Calibration's rate, with Adam."""
+    rank: Size = 4
+    """Of calibration's correction of each layer, as in `ccll_plus`. With 0 there is none."""
     l2: Strength = 0.03
     """The penalty on the linear head's weights."""
     seed: Size = 0
+    """Draws the held-out photos and the order of batches."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the pass through the backbone. `auto` is bfloat16 where the processor has it."""
 
     size: Side | None = None
     """Photos are scaled to a square of this side. The default is the backbone's."""

@@ -4,20 +4,21 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 from PIL.Image import Image
 
 from clnb.errors import InputError
-from clnb.lifelong.photos import Skipped, named_as_photo
-from clnb.lifelong.table import read_table
+from clnb.lifelong.labels import one_spelling, placeholders, split_named, tidy
+from clnb.lifelong.photos import Skipped, from_array, named_as_photo
+from clnb.lifelong.table import read_rows
 
 MAX_FILES = 200_000
 MAX_CLASSES = 5_000
 NOT_A_PHOTO = "not named as a photo"
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "icon\r"}
-_TRAINING = {"train", "training", "train_set", "training_set"}
-_TESTING = {"test", "testing", "test_set", "val", "valid", "validation", "dev"}
 
 
 def as_text(name: str) -> str:
@@ -31,6 +32,12 @@ class Labelled:
 
     classes: dict[str, list[Path]] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
+    set_aside: dict[str, "Labelled"] = field(default_factory=dict)
+    """The source's `val` and `test` photos, if these are its training photos."""
+
+    def pairs(self) -> list[tuple[Path, str]]:
+        """Each file with its label."""
+        return [(path, label) for label, files in self.classes.items() for path in files]
 
     def files_of(self, label: str) -> list[Path]:
         """The list of a class, which is added if it is new."""
@@ -61,10 +68,13 @@ def _check_count(count: int, source: Path) -> None:
         raise InputError(f"{source} goes over the limit of {MAX_FILES:,} files. Use fewer at once.")
 
 
-def find_photos(given: Iterable[str | Path | Image]) -> list[Path | Image]:
+def find_photos(given: Iterable[str | Path | Image | np.ndarray]) -> list[Path | Image]:
     """The files and images that are given, and the photos in the folders that are given."""
     found: list[Path | Image] = []
     for item in given:
+        if isinstance(item, np.ndarray):
+            found += from_array(item)
+            continue
         if isinstance(item, Image):
             item.load()  # here, as two threads may not read one file at once
             found.append(item)
@@ -81,7 +91,7 @@ def find_photos(given: Iterable[str | Path | Image]) -> list[Path | Image]:
 
 def _existing(name: str | Path) -> Path:
     if not isinstance(name, str | os.PathLike):
-        raise InputError(f"Expected a path, or to predict a PIL image, not {type(name).__name__}.")
+        raise InputError(f"Expected a path, or to predict an image, not {type(name).__name__}.")
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises on "~x.jpg")
     if not name or not path.exists():
         raise InputError(f"There is no file or folder {str(name)!r}.")
@@ -89,31 +99,76 @@ def _existing(name: str | Path) -> Path:
 
 
 def find_labelled(source: str | Path) -> Labelled:
-    """The classes of a folder with one subfolder a class, or of a CSV of paths and labels."""
-    source = _existing(source)
-    found = _from_folder(source) if source.is_dir() else _from_table(source)
-    found.classes = dict(sorted(found.classes.items()))
-    if empty := [label for label, files in found.classes.items() if not files]:
-        raise InputError(
-            f"{source} has no photos in {', '.join(map(repr, empty[:10]))}. "
-            "Every subfolder is a class: add photos to it, or remove it."
-        )
-    if len(found.classes) > MAX_CLASSES:
-        raise InputError(
-            f"{source} has {len(found.classes):,} classes, over the limit of {MAX_CLASSES:,}."
-        )
+    """A task's classes: those of `find_splits` that are meant for training."""
+    found = for_training(source)
     if len(found.classes) < 2:
-        has = f"only one class, {next(iter(found.classes))!r}" if found.classes else "no classes"
-        how = "one subfolder a class" if source.is_dir() else "a path and a label on each line"
-        raise InputError(f"{source} has {has}. A task needs two or more: {how}.")
+        how = (
+            "one subfolder a class" if Path(source).is_dir() else "a path and a label on each line"
+        )
+        raise InputError(
+            f"{source} has only one class, {next(iter(found.classes))!r}. A task needs two or "
+            f"more: {how}. Without --task, one is enough."
+        )
     return found
 
 
-def _from_folder(folder: Path) -> Labelled:
-    entries = _entries(folder)
-    _refuse_splits(folder, [entry for entry in entries if entry.is_dir()])
-    found, count = Labelled(), 0
-    for entry in entries:
+def for_training(source: str | Path) -> Labelled:
+    """The photos to learn from. The other splits are in its `set_aside`."""
+    splits = find_splits(source)
+    if not (found := splits.pop("train", None)):
+        raise InputError(f"{source} has only photos for {' and '.join(splits)}, and none to train.")
+    found.set_aside = splits
+    return found
+
+
+def find_splits(source: str | Path) -> dict[str, Labelled]:
+    """The classes of a folder with one subfolder a class, or of a CSV of paths and labels.
+
+    They come under `train`, `val` and `test`. A source that names no split is all `train`.
+    """
+    source = _existing(source)
+    splits = _folder_splits(source) if source.is_dir() else _from_table(source)
+    for found in splits.values():
+        found.classes = dict(sorted(found.classes.items()))
+        if empty := [label for label, files in found.classes.items() if not files]:
+            raise InputError(
+                f"{source} has no photos in {', '.join(map(repr, empty[:10]))}. "
+                "Every subfolder is a class: add photos to it, or remove it."
+            )
+        if len(found.classes) > MAX_CLASSES:
+            raise InputError(
+                f"{source} has {len(found.classes):,} classes, over the limit of {MAX_CLASSES:,}."
+            )
+    if not (splits := {name: found for name, found in splits.items() if found.classes}):
+        how = "one subfolder a class" if source.is_dir() else "a path and a label on each line"
+        raise InputError(f"{source} has no classes. It needs {how}, even for a single class.")
+    return splits
+
+
+def _folder_splits(folder: Path) -> dict[str, Labelled]:
+    subfolders = [entry for entry in _entries(folder) if entry.is_dir()]
+    named = {path: split for path in subfolders if (split := split_named(path.name))}
+    # `train` alone is not enough to tell: it may stand beside `bus` and `car`.
+    if len(set(named.values())) > 1 or (named and len(subfolders) == 1 and _nests(subfolders[0])):
+        splits: dict[str, Labelled] = {}
+        for path, split in named.items():
+            _add_folder(splits.setdefault(split, Labelled()), path)
+        return splits
+    if len(subfolders) == 1 and _nests(subfolders[0]):
+        raise InputError(
+            f"{folder} has only one class, {subfolders[0].name!r}. If the classes are the "
+            f"folders inside it, learn from {subfolders[0]}."
+        )
+    return {"train": _add_folder(Labelled(), folder)}
+
+
+def _nests(folder: Path) -> bool:
+    return sum(path.is_dir() for path in _entries(folder)) > 1
+
+
+def _add_folder(found: Labelled, folder: Path) -> Labelled:
+    count = 0
+    for entry in _entries(folder):
         files = found.files_of(entry.name) if entry.is_dir() else None
         for file in walk(entry):
             _check_count(count := count + 1, folder)
@@ -126,38 +181,27 @@ def _from_folder(folder: Path) -> Labelled:
     return found
 
 
-def _refuse_splits(folder: Path, subfolders: list[Path]) -> None:
-    """`train` alone is not enough to tell: it may stand beside `bus` and `car`."""
-    training = [path for path in subfolders if path.name.lower() in _TRAINING]
-    testing = [path for path in subfolders if path.name.lower() in _TESTING]
-    if training and testing:
-        names = ", ".join(f"{path.name}/" for path in training + testing)
-        raise InputError(
-            f"{folder} holds splits ({names}), not classes. Learn from {training[0]}, "
-            f"then give {testing[0]} to predict."
-        )
-    if len(subfolders) == 1 and sum(path.is_dir() for path in _entries(subfolders[0])) > 1:
-        raise InputError(
-            f"{folder} has only one class, {subfolders[0].name!r}. If the classes are the "
-            f"folders inside it, learn from {subfolders[0]}."
-        )
-
-
-def _from_table(table: Path) -> Labelled:
-    found = Labelled()
+def _from_table(table: Path) -> dict[str, Labelled]:
+    first = islice(read_rows(table), MAX_FILES + 1)
+    rows = [(line, name, tidy(label), split) for line, name, label, split in first]
+    _check_count(len(rows), table)
+    blank = {"", *placeholders(label for _, _, label, _ in rows)}
+    spellings = one_spelling(label for _, name, label, _ in rows if name and label not in blank)
+    splits: dict[str, Labelled] = {}
     labels: dict[Path, str] = {}
-    for count, (line, name, label) in enumerate(read_table(table), 1):
-        _check_count(count, table)
-        path = table.parent / name
+    for line, name, label, word in rows:
+        if not (split := split_named(word or "train")):
+            raise InputError(f"{table}, line {line}: the split {word!r} is not train, val or test.")
+        found, path = splits.setdefault(split, Labelled()), table.parent / name
         if "\\" in name and not path.exists():  # written on Windows
             path = table.parent / name.replace("\\", "/")
-        if not name or not label:
-            missing = "label" if name else "path"
+        if not name or label in blank:
+            missing = f"label{f', only {label}' * bool(label)}" if name else "path"
             found.skipped.append(Skipped(f"{table}, line {line}", f"has no {missing}"))
         elif path not in labels:
-            labels[path] = label
-            found.files_of(label).append(path)
-        elif labels[path] != label:
+            labels[path] = spellings[label]
+            found.files_of(labels[path]).append(path)
+        elif labels[path] != spellings[label]:
             raise InputError(
                 f"{table}, line {line}: {name} is labelled both {labels[path]!r} and {label!r}."
             )
@@ -166,4 +210,4 @@ def _from_table(table: Path) -> Labelled:
             f"None of the photos in {table} exists, such as {next(iter(labels))}. "
             "Paths start from the folder that holds the CSV."
         )
-    return found
+    return splits

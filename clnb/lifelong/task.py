@@ -11,8 +11,11 @@ from torch import Tensor, nn
 from clnb.lifelong.base import FORMAT
 from clnb.models import Calibrated
 from clnb.models.discriminant import Cloud
+from clnb.models.low_rank import correct
 
 Kind = Literal["linear", "calibration"]
+CORRECTED = 2
+"""The format of a task whose calibration has low-rank corrections. Any other's is 1."""
 
 
 class TaskInfo(BaseModel, frozen=True):
@@ -29,8 +32,15 @@ class TaskInfo(BaseModel, frozen=True):
     versions: dict[str, str]
     base: str
     """The identity of the base that it was learned on."""
+    counts: list[int] = []
+    """Each class's photos. A task from the first release has none."""
     number: int = 0
     """Its place in the order of learning."""
+
+    @property
+    def rank(self) -> int:
+        """Of its calibration's corrections."""
+        return self.settings["rank"] if self.format == CORRECTED else 0
 
 
 class IdentityCalibration(nn.Module):
@@ -51,11 +61,12 @@ class IdentityCalibration(nn.Module):
         return maps * (2 * (maps.mean((2, 3), keepdim=True) * self.gate + self.bias).sigmoid())
 
 
-def calibrated(late: nn.Module) -> Calibrated:
+def calibrated(late: nn.Module, rank: int = 0) -> Calibrated:
     """The late stages with one task's modules. Their own weights are shared, not copied."""
     shared = {id(tensor): tensor for tensor in (*late.parameters(), *late.buffers())}
     options: dict[str, Any] = {"norm": "frozen", "dense": True, "train_base": False}
-    return Calibrated(deepcopy(late, shared), IdentityCalibration, **options).eval()
+    network = Calibrated(deepcopy(late, shared), IdentityCalibration, **options)
+    return (correct(network, rank, dense=True) if rank else network).eval()
 
 
 class Task(nn.Module):
@@ -78,7 +89,8 @@ class Task(nn.Module):
         if self.late is not None:
             features = self.late(started.clone())  # a stage may work in place
         assert features is not None
-        return F.linear(features, self.weight, self.bias)
+        with torch.autocast(features.device.type, enabled=False):
+            return F.linear(features.float(), self.weight, self.bias)
 
     def tensors(self) -> dict[str, Tensor]:
         """All that is stored."""
@@ -88,14 +100,14 @@ class Task(nn.Module):
         return own | self.late.task_modules(0).state_dict(prefix="calibration.")
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, Tensor], late: nn.Module) -> Self:
+    def from_tensors(cls, tensors: dict[str, Tensor], late: nn.Module, rank: int = 0) -> Self:
         """The task that `tensors` came from, on the base's `late` stages."""
         modules = {
             name.removeprefix("calibration."): tensor
             for name, tensor in tensors.items()
             if name.startswith("calibration.")
         }
-        own = calibrated(late) if modules else None
+        own = calibrated(late, rank) if modules else None
         if own is not None:
             own.task_modules(0).load_state_dict(modules)
         cloud = Cloud(*(tensors[name].clone() for name in Cloud._fields))

@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from clnb.lifelong.cache import Cache, bar
+from clnb.lifelong.cache import Cache
+from clnb.lifelong.encoding import bar
 from clnb.lifelong.settings import Settings
 from clnb.lifelong.task import Task, calibrated
 from clnb.models.discriminant import Cloud
@@ -97,12 +98,17 @@ class Trainer:
 
     def calibration(self, late: nn.Module, progress: bool) -> Task:
         """Calibration of the `late` stages. Its first step starts where `linear` ended."""
-        settings, head, network = self.settings, deepcopy(self.head), calibrated(late)
+        settings, head = self.settings, deepcopy(self.head)
+        with torch.random.fork_rng([]):
+            torch.manual_seed(settings.seed)
+            network = calibrated(late, settings.rank)
         modules = list(network.task_modules(0).parameters())
+        # What mixes many values moves each output further, so it gets a lower rate.
+        mixing = {p for p in modules if sum(side > 1 for side in p.shape) > 1}
         optimiser = torch.optim.Adam(
             [
-                {"params": [p for p in modules if p.ndim < 4], "lr": settings.lr},
-                {"params": [p for p in modules if p.ndim == 4], "lr": settings.lr * KERNEL_RATE},
+                {"params": [p for p in modules if p not in mixing], "lr": settings.lr},
+                {"params": [p for p in modules if p in mixing], "lr": settings.lr * KERNEL_RATE},
                 {"params": head.parameters(), "lr": settings.lr * HEAD_RATE},
             ]
         )

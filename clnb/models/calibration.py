@@ -82,7 +82,8 @@ class UnitScale(nn.Module):
         self.scale = nn.Parameter(torch.ones(units))
 
     def forward(self, units: Tensor, inputs: Tensor | None = None) -> Tensor:
-        return units * self.scale
+        tokens = units.ndim == 3  # too many to widen to float32 under autocast
+        return units * (self.scale.to(units.dtype) if tokens else self.scale)
 
 
 class PerTask(nn.ModuleList):

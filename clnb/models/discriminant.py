@@ -64,14 +64,14 @@ class Router(nn.Module):
         self.register_buffer("weight", weight.float())
         bias = (weight * centres).sum(1) / -2
         if photos is not None:
-            variances = torch.stack([cloud.variance for cloud in clouds]).double()
+            # A mean of n samples is off by 1/n of a sample's own distance from its class.
             counts = torch.cat(list(photos)).double()
-            pooled = (variances * torch.stack([n.sum() for n in photos])).sum() / counts.sum()
-            hidden = (
-                scatter.square().sum()
-                - ridge * torch.linalg.solve(small, scatter @ scatter.T).trace()
-            )
-            bias += (pooled * centres.shape[1] - hidden / len(clouds)).clamp_min(0) / counts / 2
+            shares = torch.stack([own.clamp_max(1000).sum() for own in photos]).double()
+            variances = torch.stack([cloud.variance for cloud in clouds]).double()
+            whole = centres.shape[1] * variances @ shares / shares.sum()
+            inner = scatter @ scatter.T
+            discounted = inner.trace() - ridge * torch.linalg.solve(small, inner).trace()
+            bias += (whole - discounted / len(clouds)).clamp_min(0) / counts / 2
         self.sharpness = SHARPNESS * len(clouds) / ridge
         self.register_buffer("bias", bias.float())
         self.register_buffer("owners", torch.tensor(owners))

@@ -1,5 +1,6 @@
 """Low-rank corrections of frozen kernels, after RKR (Singh et al., CVPR 2021)."""
 
+from copy import copy
 from functools import partial
 
 import torch
@@ -35,7 +36,12 @@ class CorrectedConv(nn.Module):
         self.conv, self.corrections = conv, corrections
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional_call(self.conv, {"weight": self.corrections(self.conv.weight)}, (x,))
+        corrected = {"weight": self.corrections(self.conv.weight)}
+        if torch.compiler.is_compiling():
+            return functional_call(self.conv, corrected, (x,))
+        stand_in = copy(self.conv)  # functional_call would swap the kernel under other threads
+        stand_in._parameters = self.conv._parameters | corrected
+        return stand_in(x)
 
 
 class CorrectedDense(nn.Module):

@@ -1,12 +1,14 @@
 """A pretrained network as a backbone: a trunk, a stage for each open block, and the pooling."""
 
 import hashlib
+from contextlib import nullcontext
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from clnb.errors import InputError
 from clnb.models.backbone import Backbone, Extra, Normalise, Pool, Resize
@@ -24,8 +26,11 @@ class Stage(nn.Sequential):
     """Under autocast it rounds after each part, so where the stages are cut changes no result."""
 
     def forward(self, h: Tensor) -> Tensor:
-        for part in self:
-            h = part(h).to(_working_type(h))
+        # On the CPU, the fused attention's backward pass takes as long as all the rest of a step.
+        plain = torch.is_grad_enabled() and h.device.type == "cpu"
+        with sdpa_kernel(SDPBackend.MATH) if plain else nullcontext():
+            for part in self:
+                h = part(h).to(_working_type(h))
         return h
 
 

@@ -62,7 +62,9 @@ def test_a_stream_without_boundaries_resumes_with_its_optimiser(tmp_path, monkey
     resumed, whole = go(checkpoint=tmp_path), go()
     assert resumed.curves == whole.curves and not changed(snapshot(whole.learner), resumed.learner)
     clnb.save(whole, tmp_path / "saved")
-    assert clnb.evaluate(clnb.load(tmp_path / "saved"), tiny().configure(blur=0.2)) == whole.matrix[-1]
+    assert (
+        clnb.evaluate(clnb.load(tmp_path / "saved"), tiny().configure(blur=0.2)) == whole.matrix[-1]
+    )
 
 
 def test_blur_moves_its_share_and_loses_nothing():

@@ -18,7 +18,9 @@ def test_tasks_are_learned_and_told_apart(model, digits, predict):
     right = [answer for answer in answers if f"/{answer.label}/" in answer.path]
     assert len(answers) == 30 and len(right) >= 24
     assert all(answer.task == ("low" if answer.label < "5" else "high") for answer in answers)
-    assert all(answer == predict(model, answer.path, answer.task)[0] for answer in answers[::7])
+    for answer in answers[::7]:
+        [given] = predict(model, answer.path, answer.task)
+        assert given.label == answer.label and given.confidence >= answer.confidence
 
 
 def test_old_answers_survive_adding_replacing_and_removing(model, digits, learn, predict):
@@ -79,13 +81,14 @@ def test_the_report(tmp_path, digits, learn):
     photos = shutil.copytree(digits / "low", tmp_path / "photos")
     write_digits(photos, [7], 1)
     (photos / "1" / "cut.png").write_bytes(b"\x89PNG")
-    report = learn(tmp_path / "model", photos, "t")
+    with pytest.warns(UserWarning, match=r"Few photos of '7' \(1\)"):
+        report = learn(tmp_path / "model", photos, "t")
     assert report.photos == {"0": 30, "1": 30, "2": 30, "7": 1}
     for pairs in report.answers.values():
         assert Counter(true for true, _ in pairs.elements()) == {"0": 6, "1": 6, "2": 6}
     assert report.accuracy() == pytest.approx(100 - sum(c[2] for c in report.confusions) / 0.18)
     assert report.task_bytes == next((tmp_path / "model/tasks").iterdir()).stat().st_size
-    for part in ("linear head", "calibration", "cut.png", f"{report.task_bytes:,} bytes"):
+    for part in ("linear head", "cut.png", f"{report.task_bytes:,} bytes"):
         assert part in str(report)
 
 
@@ -124,3 +127,22 @@ def test_the_measured_scores_are_those_of_predict(digits, model, predict):
         answers = predict(model, [path for path, _ in tests["low"]], task)
         right = sum(f"/{answer.label}/" in answer.path for answer in answers)
         assert scores[figure] == pytest.approx(right / 0.18)
+
+
+def test_held_out_photos_are_learned_in_the_end(tmp_path, digits, learn, predict):
+    for name, holdout in (("some", 0.5), ("none", 0)):
+        learn(tmp_path / name, digits / "low", "t", holdout=holdout, keep="linear")
+    assert predict(tmp_path / "some", digits / "new") == predict(tmp_path / "none", digits / "new")
+
+
+def test_calibration_is_tried_only_where_the_head_is_often_wrong(tmp_path, learn):
+    easy, hard = (write_digits(tmp_path / str(d), d, 40) for d in ((0, 1), (3, 4, 5, 8, 9)))
+    assert list(learn(tmp_path / "model", easy, "easy").answers) == ["linear"]
+    assert list(learn(tmp_path / "model", hard, "hard").answers) == ["linear", "calibration"]
+
+
+def test_replacing_names_the_classes_it_loses_and_can_be_undone(model, digits, learn, contents):
+    before = contents(model)
+    with pytest.warns(UserWarning, match="loses its classes '0', '1', '2'"):
+        learn(model, digits / "high", "low", replace=True)
+    assert "low" in lifelong.undo(model) and contents(model) == before

@@ -37,7 +37,7 @@ def test_a_folder_as_people_keep_it(tmp_path):
         (["a/1.jpg", "b/1.jpg", "c/.DS_Store"], "no photos in 'c'"),
         (["a/1.jpg"], "only one class, 'a'"),
         (["1.jpg", "2.jpg"], "no classes"),
-        (["train/a/1.jpg", "train/b/1.jpg", "Test/a/1.jpg"], "holds splits"),
+        (["val/a/1.jpg", "val/b/1.jpg", "Test/a/1.jpg"], "none to train"),
         (["zip/a/1.jpg", "zip/b/1.jpg"], "folders inside it"),
     ],
 )
@@ -109,3 +109,42 @@ def test_what_a_spreadsheet_writes_is_read_back(tmp_path_factory, labels, delimi
     with table.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=delimiter).writerows([("path", "label"), *rows])
     assert [row[1:] for row in read_table(table)] == rows
+
+
+def table_of(folder, header, *rows):
+    make(folder, *(f"img/{number}.jpg" for number in range(9)))
+    (folder / "t.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+    return folder / "t.csv"
+
+
+def sizes(found):
+    return {label: len(files) for label, files in found.classes.items()}
+
+
+def test_what_a_spreadsheet_leaves_in_a_label_column_makes_no_class(tmp_path):
+    cells = ["pants", "Pants", "pants\u200b", "#N/A", "nan", "-", "7", "7.0", "'7"]
+    rows = [f"img/{number}.jpg,{cell}" for number, cell in enumerate(cells)]
+    with pytest.warns(UserWarning, match="'Pants' as 'pants'"):
+        found = find_labelled(table_of(tmp_path, "path,label", *rows, "path,label"))
+    assert sizes(found) == {"7": 3, "pants": 3} and len(found.skipped) == 3
+    letters = [f"img/{number}.jpg,{cell}" for number, cell in enumerate("aA-?")]
+    assert len(find_labelled(table_of(tmp_path, "path,label", *letters)).classes) == 4
+
+
+def test_splits_are_kept_apart_in_a_column_and_in_folders(tmp_path):
+    rows = [f"img/{n}.jpg,{'ab'[n % 2]},{s}" for n, s in enumerate(["train", "", "Test", "valid"])]
+    make(tmp_path / "f", "train/a/1.jpg", "train/b/1.jpg", "test/a/1.jpg", "validation/b/1.jpg")
+    for source in (table_of(tmp_path, "path,label,split", *rows), tmp_path / "f"):
+        found = find_labelled(source)
+        aside = {name: sizes(own) for name, own in found.set_aside.items()}
+        assert sizes(found) == {"a": 1, "b": 1} and aside == {"test": {"a": 1}, "val": {"b": 1}}
+
+
+def test_ids_need_no_extension_and_are_no_labels(tmp_path):
+    assert sizes(find_labelled(table_of(tmp_path, "id,label", "img/1,a", "img/2,b"))) == {
+        "a": 1,
+        "b": 1,
+    }
+    for header in ("id,image", ",image"):
+        with pytest.raises(InputError, match="no label column"):
+            find_labelled(table_of(tmp_path, header, "0,img/1.jpg", "1,img/2.jpg"))

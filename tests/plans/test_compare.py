@@ -59,7 +59,17 @@ def test_settings_are_chosen_on_held_out_data_and_a_diverged_trial_loses(monkeyp
 def test_the_command_writes_a_plan_and_resumes(jobs, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my.py").write_text("import clnb\nclass Mine(clnb.learners.ER): pass\n")
-    command = ["compare", "my.py:Mine", "permuted_digits", "--against", "er", "--seeds", "2", "--trials", "2"]
+    command = [
+        "compare",
+        "my.py:Mine",
+        "permuted_digits",
+        "--against",
+        "er",
+        "--seeds",
+        "2",
+        "--trials",
+        "2",
+    ]
     command += ["--set", "tasks=2", "--set", "fraction=0.05"]
     assert main([*command, "--jobs", jobs]) == 0
     said, folder = capsys.readouterr().out, tmp_path / "runs/_compare"
