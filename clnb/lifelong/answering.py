@@ -52,7 +52,9 @@ class Answering(nn.Module):
             strangeness.append(last[1])
         if chances is not None:
             parts = [part * chances[:, n, None] for n, part in enumerate(parts)]
-        answer = [torch.ones_like(p) * (nearest is None or nearest == n) for n, p in enumerate(parts)]
+        answer = [
+            torch.ones_like(p) * (nearest is None or nearest == n) for n, p in enumerate(parts)
+        ]
         return self._joined(parts), torch.stack(strangeness).amin(0), self._joined(answer) > 0
 
     def _joined(self, parts: list[Tensor]) -> Tensor:

@@ -1,6 +1,5 @@
 """CCLL's promises, kept with other modules and another schedule."""
 
-import torch
 from torch import Tensor
 
 from clnb.data import Task, TaskSpec
@@ -11,8 +10,6 @@ from clnb.models import Backbone, Calibrated
 from clnb.models.backbones import is_pretrained
 from clnb.models.low_rank import correct
 from clnb.settings import Count, Size
-
-STRANGENESS = 5.0
 
 
 class CCLLPlus(CCLL):
@@ -40,6 +37,7 @@ class CCLLPlus(CCLL):
     added_settings = {"schedule": "one_cycle", "shortlist": 3, "router_units": 5000}
     defaults = {
         "pretrained": {"frozen": True, "open_blocks": 4, "rank": 4, "lr": 0.002, "norm": "frozen"}
+        | {"density_rank": None}
     }
 
     lr = 0.005
@@ -101,14 +99,8 @@ class CCLLPlus(CCLL):
             return {"task_unknown": self.router(x, self.shortlist, self.evidence)}
 
     def evidence(self, x: Tensor, task: int) -> Tensor:
-        """What a task's own network says for each of its classes: less, the stranger the image."""
-        features, logits = self.answer(x, task)
-        scores = logits[:, self.specs[task].outputs].log_softmax(1)
-        if not self.densities:
-            return scores
-        with torch.autocast(x.device.type, enabled=False):
-            distance = self.densities[task](features)
-        return scores - STRANGENESS * distance.log()[:, None]
+        """What a task's own network says for each of its classes."""
+        return self.task_logits(x, task)[:, self.specs[task].outputs].log_softmax(1)
 
     def rate_factor(self, epoch: int, epochs: int) -> float:
         schedule = self.settings.get("schedule", "one_cycle") if self.one_cycle else "steps"

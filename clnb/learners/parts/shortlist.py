@@ -10,8 +10,8 @@ from clnb.models import Backbone, evaluating
 from clnb.models.heads import MASKED
 from clnb.models.readouts import RandomRidge
 
-SHARPNESS = 15.0
-"""Ridge regression's outputs lie between about 0 and 1. This makes them logits."""
+SHARPNESS = 12.0
+"""Puts ridge regression's outputs on the scale of logits. It was fitted on held-out images."""
 RIDGE = 0.1
 
 Expert = Callable[[Tensor, int], Tensor]
