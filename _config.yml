@@ -17,18 +17,20 @@ parse:
 
 sphinx:
   extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
-  local_extensions: {vendored: book, method_settings: book, keep_annotations: book}
+  local_extensions: {vendored: book, method_settings: book, keep_annotations: book, reading_aids: book}
   recursive_update: true # or html_theme_options would drop the Colab button
   config:
     html_theme_options:
       navbar_persistent: [] # or the menu button is dead at phone width
     html_static_path: [book/static]
     html_css_files: [book.css]
-    html_js_files: [mathjax-hub.js]
+    html_js_files: [mathjax-hub.js, book.js]
+    html_search_scorer: book/search_scorer.js
     html_favicon: book/static/icon.svg
     myst_heading_anchors: 3
     nb_merge_streams: true
     autodoc_member_order: bysource
+    autodoc_inherit_docstrings: false
     autodoc_typehints: none
     autodoc_preserve_defaults: true
     default_role: code

@@ -1,5 +1,5 @@
 # The book's targets. The Makefile that includes this defines BIN and INSTALLED.
-.PHONY: address book browser-test demo notebooks vendor
+.PHONY: address book browser-test demo integration-test lab notebooks vendor
 
 BUILD_BOOK = $(BIN)/jupyter-book build .
 FRONT_PAGE = $(CURDIR)/_build/html/index.html
@@ -23,11 +23,21 @@ book: $(INSTALLED) vendor
 ## notebooks: execute every notebook in place through papermill, then build the book
 notebooks: $(INSTALLED)
 	$(BIN)/python -m clnb.book.execute $(sort $(wildcard notebooks/*.ipynb))
+	$(BIN)/python -m clnb.book.front book/static/forgetting.png
 	$(MAKE) book
 
 ## browser-test: open every page of the book in Chromium; needs npm and chromium
 browser-test: book _vendor/embed.js
 	$(BIN)/python -m pytest tests/book/in_browser.py
+
+## integration-test: run the book's commands, its playground, and the photos chapter from a fresh install
+integration-test: $(INSTALLED)
+	$(BIN)/python -m pytest tests/book/as_a_reader.py
+
+## lab: open the chapters in JupyterLab, with the solutions folded
+lab: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --editable ".[lab]"
+	$(BIN)/jupyter lab notebooks/01_quick_start.ipynb
 
 ## address: copy the repository's address from _config.yml into every install command
 address: $(INSTALLED)

@@ -20,13 +20,21 @@ class Runtime:
     """How a run computes. Make one with `Runtime.choose`."""
 
     device: str = "cpu"
+    """Where it computes. It is an argument of a run, and no setting."""
     threads: Count = 1
+    """Small steps gain little from a second one. For many runs, use one each and `--jobs`."""
     channels_last: bool = True
+    """The memory format of convolutions."""
     precision: Literal["float32", "bfloat16", "float16", "auto"] = "float32"
+    """The type of each forward pass. `auto` is the narrowest that the chip has instructions for."""
     fused: bool = True
+    """Whether to use the written-out gradients of the MLP and of LeNet's normalisation."""
     compile: bool = False
+    """Whether the backbone goes through `torch.compile`."""
     capture: bool = False
+    """Whether each step is replayed as a CUDA graph."""
     tf32: bool = False
+    """Whether a card's float32 convolutions may round to TF32, which is faster."""
 
     @classmethod
     def choose(cls, device: str | torch.device | None = None, **settings: Any) -> "Runtime":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from html import escape
 from typing import Any
 
 from IPython.display import Markdown, display
@@ -37,7 +38,17 @@ def exercise(check: Check) -> Check:
             check(answer)
         except NotImplementedError:
             print("Not solved yet: write your answer in place of the `raise`.")
+        except AssertionError as error:
+            raise AssertionError(str(error) or "Not yet: that gives another value.") from None
         else:
             print("Correct.")
 
     return attempt
+
+
+def fold(title: str, *tables: Any) -> None:
+    """Show tables under a heading that the reader opens."""
+    inside = "".join(table._repr_html_() for table in tables)
+    html = f'<details class="clnb-fold"><summary>{escape(title)}</summary>{inside}</details>'
+    if tables:
+        display({"text/html": html, "text/plain": title}, raw=True)

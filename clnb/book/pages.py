@@ -1,22 +1,47 @@
-"""A benchmark's page of results."""
+"""The pages of results: the leaderboard, and one for each benchmark."""
 
+from collections.abc import Sequence
+from html import escape
 from statistics import fmean
 
-from IPython.display import Markdown, display
+from IPython.display import HTML, Markdown, display
 
+from clnb.book import leaderboard, names
+from clnb.book.leaderboard import Board
+from clnb.book.lessons import fold
 from clnb.book.papers import beside, paper
 from clnb.book.papers.published import PAPERS
 from clnb.data.catalogue import find_benchmark
-from clnb.experiment.records import Record
+from clnb.experiment.records import Record, headline
+from clnb.plans.notebooks import shipped_notebooks
 from clnb.report.drawing import show, style
-from clnb.report.figures import plot_cost, plot_matrix, plot_over_tasks
+from clnb.report.figures import plot_matrix
 from clnb.report.loading import Records, load, select
-from clnb.report.runs import Section, sections
+from clnb.report.runs import pretrained_base, sections
 from clnb.report.tables import Table
 from clnb.report.widgets import compare_methods
 
-MOST_LINES = 8
-MOST_SECTIONS_DRAWN = 2
+
+def show_board(board: Board, table: bool = True) -> None:
+    """A ranking's sentence and picture, and its table, open or folded."""
+    display(Markdown(f"{board.sentence()} *{board.scale}.*"))
+    show(board.figure(), board.alt())
+    if table:
+        display(board.grid())
+    else:
+        fold("The table, with seeds, links and commands", board.grid())
+
+
+def leaderboard_page(records: Sequence[Record]) -> None:
+    """Display the leading boards of every benchmark that has a contest."""
+    style()
+    others = sorted({record["benchmark"] for record in records} - names.BENCHMARKS.keys())
+    for benchmark in [*names.BENCHMARKS, *others]:
+        for board in leaderboard.leading(benchmark, records):
+            page = shipped_notebooks().get(benchmark)
+            title = f'<a href="{page.stem}.html">{board.title}</a>' if page else escape(board.title)
+            display(HTML(f'<p class="clnb-board">{title}</p>'))
+            show_board(board, table=False)
 
 
 def benchmark_page(benchmark: str, records: Records | None = None) -> None:
@@ -24,6 +49,22 @@ def benchmark_page(benchmark: str, records: Records | None = None) -> None:
     find_benchmark(benchmark)
     style()
     own = select(load() if records is None else records, benchmark=benchmark)
+    every = leaderboard.boards(benchmark, own)
+    main = leaderboard.leading(benchmark, own) or every[:1]
+    if not own:
+        command = f"clnb run {_own_method(benchmark)} {benchmark}"
+        display(Markdown(f"**Not run.** There is no record of it yet. To make one: `{command}`"))
+    for board in main:
+        show_board(board)
+    if main and not pretrained_base(main[0].first):
+        _explorer(main[0])
+    fold("Rankings at other sizes", *(b.grid() for b in every if b not in main and b.entries[1:]))
+    for title, tuning in (("Every run, with its costs", False), ("Searches on tuning data", True)):
+        found = sections([record for record in own if (record["scale"] == "tuning") == tuning])
+        for section in found:
+            section.rows.sort(key=lambda row: -fmean(map(headline, row.records)))
+        tables = [Table([section], costs=not tuning) for section in found]
+        fold(title, *tables) if main else display(*tables)
     theirs = [
         grid
         for name in PAPERS
@@ -31,36 +72,17 @@ def benchmark_page(benchmark: str, records: Records | None = None) -> None:
         if table.main
         for grid in beside(name, key, own, benchmark)
     ]
-    if not own:
-        command = f"clnb run {_own_method(benchmark)} {benchmark}"
-        display(Markdown(f"**Not run.** There is no record of it yet. To make one: `{command}`"))
-    # The fullest comparison comes first, and what was scored on tuning data last.
-    found = sorted(sections(own), key=lambda section: (_tuning(section), -len(section.rows)))
-    for index, section in enumerate(found):
-        section.rows.sort(key=lambda row: -fmean(record["acc"] for record in row.records))
-        display(Table([section], costs=True))
-        if index < MOST_SECTIONS_DRAWN and not (index and _tuning(section)):
-            _draw(section)
-    for grid in theirs:
-        display(grid)
+    fold("Beside the paper's tables", *theirs) if own else display(*theirs)
 
 
 def _own_method(benchmark: str) -> str:
-    return "ctn" if find_benchmark(benchmark).protocol.online else "ccll"
+    protocol = find_benchmark(benchmark).protocol
+    return "er" if protocol.budget else "ctn" if protocol.online else "ccll"
 
 
-def _tuning(section: Section) -> bool:
-    return section.rows[0].first["scale"] == "tuning"
-
-
-def _draw(section: Section) -> None:
-    rows, title = section.rows, section.title
-    records: list[Record] = [record for row in rows for record in row.records]
-    if len(rows) == 1:
-        show(plot_matrix(records), f"The accuracy matrix of {rows[0].label} on {title}.")
-        return
-    ends = f"{rows[0].label} ends highest, and {rows[-1].label} lowest."
-    if len(rows) <= MOST_LINES:
-        show(plot_over_tasks(records), f"Accuracy after each task on {title}. {ends}")
-    show(plot_cost(records), f"Final accuracy against stored bytes on {title}. {ends}")
-    display(compare_methods(records))
+def _explorer(board: Board) -> None:
+    if len(board.entries) == 1:
+        show(plot_matrix(board.records), f"The accuracy matrix on {board.title}.")
+    elif len(sections(board.records)) == 1:
+        display(Markdown("Choose a method, to see how each task fared after it was learned."))
+        display(compare_methods(board.records, {e.runs.label: e.name for e in board.entries}))

@@ -89,7 +89,9 @@ def standings(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> 
     header += ["Capacity", "Bytes", "FLOPs"]
     machines = Runs([runs.first for _, runs in ran]).hardware
     notes = [*notes, *[f"Measured on {machines}."] * bool(machines)]
-    return Grid(title, header, rows, notes, [runs.command for _, runs in ran])
+    if not floor:
+        header, rows = header[:2] + header[3:], [row[:2] + row[3:] for row in rows]
+    return Grid(title, header, rows, notes, [runs.command for _, runs in ran], main=True)
 
 
 def revisions(title: str, found: Sequence[Entry]) -> Grid:

@@ -8,11 +8,12 @@ from typing import Any
 from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
 from clnb.experiment.setup import Setup
+from clnb.plans.grid import spell
 from clnb.report.grid import Grid
 from clnb.report.loading import select
 from clnb.report.runs import Runs, assignment
 from clnb.report.scores import difference, flop_notes, plus_minus, summary
-from clnb.report.tables import seed_list
+from clnb.report.tables import seed_words
 
 SPREADS = "± is the standard deviation of ACC, and the 95% interval of a paired difference."
 Variant = tuple[str, Mapping[str, Any]]
@@ -39,7 +40,9 @@ def variants(
         label = " ".join([method, *(assignment(*item) for item in own.items())])
         changes = (shared | dict(own)).items()
         sets = "".join(f" --set {shlex.quote(assignment(*item))}" for item in changes)
-        commands.append(f"clnb run {method} {benchmark}{sets}")
+        changed = runs.first["changed"] if runs.records else {}
+        ran = runs.records and Runs(runs.records, changed).command
+        commands.append(ran or f"clnb run {method} {benchmark}{sets}")
         cells.append(
             [label, *(_scores(runs, found[0]) if runs.records else ["not run", *[""] * 4])]
         )
@@ -48,6 +51,7 @@ def variants(
     notes = [f"Measured on {machines}."] * bool(machines)
     notes += flop_notes(record for runs in found for record in runs.records)
     notes += [SPREADS] * any(len(runs.records) > 1 for runs in found)
+    notes += [f"Every row has {spell(shared)}."] * bool(shared)
     return Grid(title, header, cells, notes, commands)
 
 
@@ -59,5 +63,5 @@ def _scores(runs: Runs, first: Runs) -> list[str]:
         f"{gap.mean:+.1f}{margin}" if gap else "",
         f"{fmean(record['train_flops'] for record in runs.records) / 1e12:.2f}",
         f"{fmean(record['stored_bytes'] for record in runs.records) / 1e6:.1f}",
-        seed_list(runs.seeds),
+        seed_words(runs.seeds),
     ]

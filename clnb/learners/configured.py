@@ -37,7 +37,7 @@ class Configured:
     block_relu: bool = True
     """Whether a ReLU follows each block of a ResNet. CTN's code has none."""
     optimiser: Optimiser = "sgd"
-    """With `"adam"`, `momentum` is β₁."""
+    """It starts anew for each task. Asking for Adam brings `lr=0.001` and `momentum=0.9`."""
     schedule: Schedule = "steps"
     """How the rate changes from epoch to epoch: at the `milestones`, or smoothly."""
     image_size: Count | None = None
@@ -90,6 +90,14 @@ class Configured:
     def added(cls, name: str, settings: Mapping[str, Any]) -> Any:
         """One of the `added_settings`, or `None` if the class has its own meaning for the name."""
         return settings[name] if name in cls.earlier_settings() else None
+
+    @classmethod
+    def ranges(cls) -> dict[str, Range]:
+        """The `search_space` of the class and its bases."""
+        space: dict[str, Range] = {}
+        for base in reversed(cls.__mro__):
+            space |= vars(base).get("search_space", {})
+        return {name: choices for name, choices in space.items() if choices is not None}
 
     @classmethod
     def unused_settings(cls, settings: Mapping[str, Any]) -> set[str]:

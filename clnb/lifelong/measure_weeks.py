@@ -191,3 +191,16 @@ def speed(model: Path, clothing: Path, count: int = 96) -> Record:
         "auto": opened.runtime.precision,
         "decode_seconds": decoding,
     }
+
+
+def all_of_it(clothing: Path, most: int | None = None, seed: int = 0) -> Record:
+    """Every measurement of this file, as the book stores them."""
+    record = four_weeks(clothing, most, seed, progress=False)
+    record["all_at_once"] = all_at_once(clothing, most, seed, progress=False)
+    record["as_tasks"] = four_tasks(clothing, 800, seed, progress=False)
+    for size in (140, 112):
+        with TemporaryDirectory() as name:
+            few = _table(Path(name), _training(clothing, 16, seed))
+            learn(Path(name, "model"), few, size=size, progress=False)
+            record[f"speed_at_{size}"] = speed(Path(name, "model"), clothing)
+    return record

@@ -41,4 +41,6 @@ class Settings:
     depth: Count = 2
     """How many of the backbone's last blocks are calibrated."""
     mean: tuple[Share, Share, Share] | None = None
+    """What is taken from each colour. The default is the backbone's."""
     std: tuple[Rate, Rate, Rate] | None = None
+    """What each colour is then divided by. The default is the backbone's."""

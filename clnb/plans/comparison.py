@@ -15,7 +15,7 @@ from clnb.experiment.records import Record, headline
 from clnb.experiment.setup import Setup, jsonable
 from clnb.learners import Learner, find_method, method_name, methods
 from clnb.learners.parts import networks
-from clnb.learners.parts.ranges import Range, pick
+from clnb.learners.parts.ranges import pick
 from clnb.runtime import Runtime
 from clnb.settings import declared
 
@@ -81,13 +81,12 @@ def trial_points(side: Side, benchmark: str | Benchmark, trials: int) -> list[di
 
     They depend on a setting's name and not on the method, so that two copies get the same ones.
     """
-    kind, space = find_method(side.method), dict[str, Range]()
-    for base in reversed(kind.__mro__):
-        space |= vars(base).get("search_space", {})
+    kind = find_method(side.method)
+    space = kind.ranges()
     for name in space.keys() - declared(kind).keys():
         raise unknown(f"setting in {kind.__name__}.search_space:", name, declared(kind))
     defaults = Setup.resolve(side.method, benchmark, 0, side.fixed).learner_settings
-    free = {n: r for n, r in space.items() if r is not None and n not in side.fixed}
+    free = {n: r for n, r in space.items() if n not in side.fixed}
     places = [(k + 0.5) / trials for k in range(trials) if k != trials // 2]  # not the middle
     orders = {n: seeding.generator(0, "trials", n).permutation(places).tolist() for n in free}
     points = [

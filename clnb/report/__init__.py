@@ -16,7 +16,14 @@ from clnb.report.tables import Table, table
 
 _LAZY = {
     "drawing": ("COLOURS", "style", "show"),
-    "figures": ("plot_matrix", "plot_over_tasks", "plot_cost", "plot_setting"),
+    "figures": (
+        "plot_matrix",
+        "plot_over_tasks",
+        "plot_cost",
+        "plot_setting",
+        "plot_curves",
+        "plot_confusion",
+    ),
     "widgets": ("choose", "matrix_stepper", "compare_methods", "memory_slider"),
 }
 __all__ = ["Difference", "Grid", "Table", "load", "paired", "select", "table"]

@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from clnb.errors import InputError, unknown
+from clnb.experiment.evaluate import Confusion
+from clnb.experiment.records import scenario_matrix
 from clnb.report.drawing import COLOURS
 from clnb.report.loading import Records, as_records
 from clnb.report.runs import Runs, Section, sections
@@ -27,14 +29,21 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def asked(runs: Runs) -> str:
+    """What the scenario's accuracy is among."""
+    return (
+        "among all classes" if runs.first["settings"].get("scenario") == "class" else "task known"
+    )
+
+
 def _wrapped(label: str) -> str:
     """A label in lines short enough to leave room for the axes."""
     return textwrap.fill(label, 32, subsequent_indent="  ", break_long_words=False)
 
 
 def mean_matrix(runs: Runs) -> np.ndarray:
-    """The accuracy matrix averaged over seeds, with NaN where nothing was scored."""
-    return np.array([record["matrix"] for record in runs.records], float).mean(0)
+    """The scenario's accuracy matrix averaged over seeds, with NaN where nothing was scored."""
+    return np.array([scenario_matrix(record) for record in runs.records], float).mean(0)
 
 
 def _sections(records: Records, varying: str | None = None) -> list[Section]:
@@ -88,7 +97,7 @@ def _panels(found: list[Section]) -> tuple[Figure, Iterator[tuple[Axes, list[Run
     figure = plt.figure(figsize=(6.8, sum(heights)), layout="constrained")
     axes = figure.subplots(len(found), squeeze=False, height_ratios=heights)[:, 0]
     for ax, section in zip(axes, found, strict=True):
-        ax.set_title(plain(section.title))
+        ax.set_title(plain(textwrap.fill(section.title, 60)))
     return figure, ((ax, section.rows) for ax, section in zip(axes, found, strict=True))
 
 
@@ -96,7 +105,7 @@ def _marks(points: list[tuple[str, Any, Any]]) -> dict[str, Any]:
     """Seaborn's arguments for `(label, x, y)` points. Shape as well as colour names a label."""
     rows = [(plain(_wrapped(label)), x, y) for label, x, y in points]
     data = pd.DataFrame(rows, columns=["label", "x", "y"])
-    palette = sns.color_palette(COLOURS, data.label.nunique())
+    palette = sns.color_palette(COLOURS[:7], data.label.nunique())  # 7, so that no pair repeats
     return {"data": data, "x": "x", "y": "y", "hue": "label", "style": "label", "palette": palette}
 
 
@@ -114,12 +123,12 @@ def plot_over_tasks(records: Records) -> Figure:
             (row.label, after, np.mean(scores[:after]))
             for row in rows
             for record in row.records
-            for after, scores in enumerate(record["matrix"], 1)
+            for after, scores in enumerate(scenario_matrix(record), 1)
             if None not in scores[:after]
         ]
         sns.lineplot(**_marks(points), errorbar="sd", markers=True, dashes=False, ax=ax)
         ax.locator_params(axis="x", integer=True)
-        _finish(ax, "tasks learned", "accuracy so far (%), task known")
+        _finish(ax, "tasks learned", f"accuracy so far (%), {asked(rows[0])}")
     return figure
 
 
@@ -129,14 +138,14 @@ def plot_cost(records: Records, cost: str = "stored_bytes") -> Figure:
         raise unknown("cost", cost, COSTS)
     figure, panels = _panels(_sections(records))
     for ax, rows in panels:
-        means = [(row.label, summary(row, cost), summary(row, "acc")) for row in rows]
+        means = [(row.label, summary(row, cost), summary(row, "score")) for row in rows]
         if points := [(label, x[0], y[0]) for label, x, y in means if x and x[0] and y]:
             sns.scatterplot(**_marks(points), s=70, ax=ax)
             if max(x for _, x, _ in points) > 10 * min(x for _, x, _ in points):
                 ax.set_xscale("log")
                 ax.xaxis.set_minor_formatter("")
             ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-        _finish(ax, COST_NAMES[COSTS.index(cost)], ACC)
+        _finish(ax, COST_NAMES[COSTS.index(cost)], f"accuracy (%), {asked(rows[0])}")
     return figure
 
 
@@ -161,4 +170,39 @@ def plot_setting(
         marks = _marks(points)
         sns.lineplot(**marks, errorbar="sd", err_style="bars", markers=True, dashes=False, ax=ax)
         _finish(ax, setting, ACC if name == "acc" else name.upper())
+    return figure
+
+
+def plot_curves(records: Records, task: int | None = None) -> Figure:
+    """Accuracy during the stream, from runs with `eval_every`: the mean, or one `task`'s."""
+    figure, panels = _panels(_sections(records))
+    for ax, rows in panels:
+        if not all("curves" in record for row in rows for record in row.records):
+            plt.close(figure)
+            raise InputError("These runs have no curves. Run them with eval_every=N.")
+        points = [
+            (row.label_without("eval_every"), step, np.mean(each) if task is None else each[task])
+            for row in rows
+            for record in row.records
+            for step, each in zip(*map(record["curves"].get, ("steps", "accuracy")), strict=True)
+            if len(each) > (task or 0)
+        ]
+        sns.lineplot(**_marks(points), errorbar="sd", ax=ax)
+        curves = rows[0].first["curves"]
+        for place in np.flatnonzero(np.diff(curves["tasks"])):
+            ax.axvline(curves["steps"][place], color="0.85", zorder=0)
+        what = "so far" if task is None else f"on task {task + 1}"
+        _finish(ax, "batches (grey lines: a new task)", f"accuracy {what} (%)")
+    return figure
+
+
+def plot_confusion(confusion: Confusion) -> Figure:
+    """What `clnb.confusion` counted: a row for each true label, and a column for each answer."""
+    names, few = [plain(str(label)) for label in confusion.labels], len(confusion.labels) <= 12
+    figure, ax = plt.subplots(figsize=(4.4, 3.7) if few else (6.8, 6), layout="constrained")
+    counts = pd.DataFrame(confusion.counts, names, names)
+    look = {"annot_kws": {"size": 7}, "cbar_kws": {"label": "test images"}}
+    sns.heatmap(counts, cmap="Blues", annot=few, fmt="d", square=True, ax=ax, **look)
+    ax.set(xlabel="answer", ylabel="true label")
+    ax.tick_params(axis="y", labelrotation=0)
     return figure

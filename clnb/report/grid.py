@@ -1,7 +1,7 @@
 """Cells of text, laid out for a terminal, a notebook, Markdown or LaTeX."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 
@@ -32,6 +32,12 @@ class Grid:
     commands: Sequence[str] = field(default_factory=list)
     unbroken: Sequence[str] = ()
     """Headings of the columns whose cells stay on one line in HTML, however long."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """Where a cell of this text leads, in HTML."""
+    colours: Mapping[str, str] = field(default_factory=dict)
+    """The colour of the bar beside a cell that starts with this text, in HTML."""
+    main: bool = False
+    """Whether it is its page's answer. Then it must fit a desktop's width."""
 
     def __repr__(self) -> str:
         cells = [[_printable(cell) for cell in row] for row in [self.header, *self.rows]]
@@ -42,28 +48,37 @@ class Grid:
         return "\n".join(map(_printable, [self.title, *lines, *below]))
 
     def _repr_html_(self) -> str:
-        def line(tag: str, cells: Sequence[str]) -> str:
-            # Short cells are figures, which must not break across lines.
-            whole = [
-                len(c) <= 16 or h in self.unbroken for h, c in zip(self.header, cells, strict=True)
-            ]
-            styles = ["text-align:left" + ";white-space:nowrap" * keep for keep in whole]
-            pairs = zip(styles, map(escape, cells), strict=True)
-            return "<tr>" + "".join(f'<{tag} style="{s}">{c}</{tag}>' for s, c in pairs) + "</tr>"
-
-        body = "\n".join(line("td", row) for row in self.rows)
+        body = "\n".join(self._line("td", row) for row in self.rows)
         notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in self.notes)
-        commands = escape("\n".join(self.commands))
-        if commands:
-            commands = (
-                f"<details{' open' * (len(self.commands) <= 4)}><summary>Commands</summary>"
-                f'<pre style="white-space:pre-wrap">{commands}</pre></details>'
-            )
         return (
-            f'<div class="clnb-table tex2jax_ignore mathjax_ignore"><p><b>{escape(self.title)}</b>'
-            f'</p><div style="overflow-x:auto" tabindex="0"><table><thead>{line("th", self.header)}'
-            f"</thead>\n<tbody>{body}</tbody></table></div>{notes}{commands}</div>"
+            f'<div class="clnb-table{" clnb-main" * self.main} tex2jax_ignore mathjax_ignore">'
+            f'<p><b>{escape(self.title)}</b></p><div style="overflow-x:auto" tabindex="0"><table>'
+            f"<thead>{self._line('th', self.header)}</thead>\n<tbody>{body}</tbody></table></div>"
+            f"{notes}{self._commands()}</div>"
         )
+
+    def _line(self, tag: str, cells: Sequence[str]) -> str:
+        parts = []
+        for heading, cell in zip(self.header, cells, strict=True):
+            # Short cells are figures, which must not break across lines.
+            whole = tag == "td" and (len(cell) <= 16 or heading in self.unbroken)
+            style, text = "text-align:left" + ";white-space:nowrap" * whole, escape(cell)
+            for start, colour in self.colours.items():
+                style += f";border-left:5px solid {colour}" * cell.startswith(start)
+            if cell in self.links:
+                text = f'<a href="{escape(self.links[cell])}">{text}</a>'
+            parts.append(f'<{tag} style="{style}">{text}</{tag}>')
+        return f"<tr>{''.join(parts)}</tr>"
+
+    def _commands(self) -> str:
+        """Each in a block of its own, under its row's name if each row has one."""
+        named = len(self.commands) == len(self.rows) > 1
+        blocks = "".join(
+            (f"<p><small>{escape(self.rows[place][0])}</small></p>" if named else "")
+            + f'<pre style="white-space:pre-wrap">{escape(command)}</pre>'
+            for place, command in enumerate(self.commands)
+        )
+        return blocks and f"<details><summary>Commands</summary>{blocks}</details>"
 
     def to_markdown(self) -> str:
         """The table as Markdown."""

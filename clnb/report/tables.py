@@ -119,6 +119,11 @@ def seed_list(seeds: list[int]) -> str:
     return f"{seeds[0]}-{seeds[-1]}" if unbroken else ", ".join(map(str, seeds))
 
 
+def seed_words(seeds: list[int]) -> str:
+    """`seed_list` for a column, where a bare 0 would read as no seeds."""
+    return f"seed {seeds[0]}" if len(seeds) == 1 else seed_list(seeds)
+
+
 def cost(row: Runs, name: str) -> str:
     """A mean cost with a metric prefix, such as `1.10M`."""
     found = summary(row, name)
@@ -130,8 +135,11 @@ def cost(row: Runs, name: str) -> str:
 def _grid(section: Section, costs: bool) -> Grid:
     rows = section.rows
     columns = {"Method": [row.method + " †" * bool(row.first.get("revisits")) for row in rows]}
-    if any(row.settings for row in rows):
-        columns["Settings"] = [row.settings for row in rows]
+    shared = [word for word in rows[0].settings.split() if len(rows) > 1 and "=" in word]
+    shared = [word for word in shared if all(word in row.settings.split() for row in rows)]
+    own = [" ".join(word for word in row.settings.split() if word not in shared) for row in rows]
+    if any(own):
+        columns["Settings"] = own
     also = sorted({name for row in rows for name in row.first["also"]})
     headings = {name: name.upper() for name in ("acc", "fm", "la")} | {n: _heading(n) for n in also}
     among_all = rows[0].first["settings"].get("scenario") == "class" and "task_unknown" in also
@@ -145,7 +153,7 @@ def _grid(section: Section, costs: bool) -> Grid:
     if costs:
         for name, heading in zip(COSTS, ("Weights", "Bytes", "FLOPs", "Seconds"), strict=True):
             columns[heading] = [cost(row, name) for row in rows]
-    columns["Seeds"] = [seed_list(row.seeds) for row in rows]
+    columns["Seeds"] = [seed_words(row.seeds) for row in rows]
     columns["Scale"] = [row.first["scale"] for row in rows]
 
     note = "ACC, FM and LA are in percent, with the task known."
@@ -157,7 +165,8 @@ def _grid(section: Section, costs: bool) -> Grid:
         note += f" Hardware: {rows[0].hardware}."
     else:
         columns["Hardware"] = [row.hardware for row in rows]
-    notes = [note, *[WHY_UNTIMED] * (UNTIMED in columns.get("Seconds", []))]
+    notes = [f"Every row has {' '.join(shared)}."] * bool(shared)
+    notes += [note, *[WHY_UNTIMED] * (UNTIMED in columns.get("Seconds", []))]
     if any(row.first.get("revisits") for row in rows):
         notes.append(REVISITS)
     notes += flop_notes(record for row in rows for record in row.records) if costs else []

@@ -1,5 +1,6 @@
 """Widgets that need no kernel: every view is drawn beforehand, and the browser switches them."""
 
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -71,7 +72,8 @@ def _two_panels(title: str) -> tuple[Figure, Any, Any]:
     # Fixed margins draw several times faster than a layout engine, and there are many views.
     margins = {"left": 0.07, "right": 0.98, "bottom": 0.15, "top": 0.85, "wspace": 0.35}
     figure, (left, right) = plt.subplots(1, 2, figsize=(7, 3.3), layout="none", gridspec_kw=margins)
-    figure.suptitle(plain(title), fontsize=10)
+    lines = (textwrap.shorten(line, 85, placeholder=" …") for line in title.splitlines())
+    figure.suptitle(plain("\n".join(lines)), fontsize=9)
     return figure, left, right
 
 
@@ -106,8 +108,11 @@ def matrix_stepper(records: Records) -> ipywidgets.Widget:
     return choose(views(), alt, "After task", slider=True)
 
 
-def compare_methods(records: Records) -> ipywidgets.Widget:
-    """Pick a method, and see its matrix and its curve among those of the others."""
+def compare_methods(records: Records, names: Mapping[str, str] | None = None) -> ipywidgets.Widget:
+    """Pick a method, and see its matrix and its curve among those of the others.
+
+    `names` has shorter names for the rows' labels.
+    """
     section = _only_section(records)
     matrices = [mean_matrix(row) for row in section.rows]
     tasks = np.arange(1, len(matrices[0]) + 1)
@@ -118,14 +123,15 @@ def compare_methods(records: Records) -> ipywidgets.Widget:
         shown = zip(section.rows, matrices, curves, strict=True)
         # A method that trains on all tasks at once has one row, which is a poor first view.
         for row, matrix, curve in sorted(shown, key=lambda view: bool(np.isnan(view[1][0, 0]))):
-            title = f"{row.label}: ACC {plus_minus(summary(row, 'acc'))}\n{_about(section, row)}"
+            name = (names or {}).get(row.label, row.label)
+            title = f"{plus_minus(summary(row, 'score'))}%: {name}\n{_about(section, row)}"
             figure, left, right = _two_panels(title)
             draw_matrix(matrix, left, lowest, bar=len(matrix) > 10)
             right.plot(tasks, np.transpose(curves), color=FAINT, linewidth=1)
             right.plot(tasks, curve, "o-", color=COLOURS[0], markersize=4)
             right.set(xlabel="tasks learned", ylabel="accuracy so far (%)")
             right.locator_params(axis="x", integer=True)
-            yield row.label, figure
+            yield name, figure
 
     alt = "One method's accuracy matrix, beside its accuracy over tasks with the others in grey."
     return choose(views(), alt, "Method")

@@ -4,7 +4,7 @@ from clnb.book.papers import counts, sweeps
 from clnb.book.papers.beside import beside
 from clnb.book.papers.matching import closest, closest_pair, pairs
 from clnb.book.papers.published import Cell, paper
-from clnb.book.papers.scoreboard import scoreboard, tally
+from clnb.book.papers.scoreboard import plot_tally, scoreboard, tally
 from clnb.book.papers.settling import settle
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "counts",
     "pairs",
     "paper",
+    "plot_tally",
     "scoreboard",
     "settle",
     "sweeps",

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from clnb.book.papers.matching import Match, closest, closest_alike, closest_timed
 from clnb.book.papers.published import Cell, PaperTable, Part, paper
@@ -29,11 +30,25 @@ NAMES = {
 def beside(
     name: str, table: str, records: Sequence[Record], benchmark: str | None = None
 ) -> list[Grid]:
-    """A table of the `ctn` or `ccll` paper with our closest runs, as one grid a benchmark."""
+    """A table of the `ctn` or `ccll` paper with our closest runs, by benchmark and scale."""
     theirs = paper(name).table(table)
     parts = [part for part in theirs.parts if benchmark in (None, part.benchmark)]
     # A fault of the whole table is told once, under its first part.
-    return [_grid(theirs, part, records, faults=part is parts[0]) for part in parts]
+    grids = []
+    for part in parts:
+        found = _runs_for(theirs, part.cells, records)
+        grids.append(_grid(theirs, part, found, faults=part is parts[0]))
+        left = [cell for cell, match in zip(part.cells, found, strict=True) if not match]
+        if not (theirs.alike or "train_seconds" in theirs.scores) and any(
+            closest(cell, records) for cell in left
+        ):
+            smaller = _grid(theirs, part, _reduced(part.cells, records), faults=False)
+            grids.append(replace(smaller, title=f"{smaller.title}, in smaller runs"))
+    return grids
+
+
+def _reduced(cells: list[Cell], records: Sequence[Record]) -> list[Match | None]:
+    return closest_alike(cells, [record for record in records if record["scale"] != "paper"])
 
 
 def _theirs(cell: Cell, score: str, digits: int) -> str:
@@ -53,12 +68,17 @@ def _runs_for(
 ) -> list[Match | None]:
     if "train_seconds" in table.scores:
         return closest_timed(cells, records)
-    return closest_alike(cells, records) if table.alike else [closest(c, records) for c in cells]
+    if table.alike:
+        return closest_alike(cells, records)
+    found = [closest(cell, records) for cell in cells]
+    # A column holds one scale: the paper's if any row has it. Another backbone is another row.
+    if any(match and not match.size for match in found):
+        return [match if match and not match.size else None for match in found]
+    return found
 
 
-def _grid(table: PaperTable, part: Part, records: Sequence[Record], faults: bool) -> Grid:
+def _grid(table: PaperTable, part: Part, found: list[Match | None], faults: bool) -> Grid:
     cells = part.cells
-    found = _runs_for(table, cells, records)
     marks = [" †" * bool(match and match.runs.first.get("revisits")) for match in found]
     columns = {"Method": [cell.label + mark for cell, mark in zip(cells, marks, strict=True)]}
     for score in table.scores:

@@ -1,17 +1,31 @@
 """The kinds of check that decide a claim."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from clnb.book.papers.beside import NAMES, TOLERANCE
+from clnb.book import names
+from clnb.book.papers.beside import TOLERANCE
 from clnb.book.papers.matching import Match, closest, closest_timed, pairs
 from clnb.book.papers.published import Cell
 from clnb.experiment.records import Record
-from clnb.plans.grid import spell
 from clnb.report.loading import select
 from clnb.report.runs import Runs, assignment
 from clnb.report.scores import difference, plus_minus, summary
 
+WORDS = {"acc": "accuracy", "fm": "forgetting", "la": "accuracy on a new task"}
+WORDS |= {"top5": "top-5 accuracy", "train_seconds": "training time"}
+PHRASES = {
+    "bilevel=false": "no bilevel step",
+    "strength=0": "no cloning",
+    "spatial=false": "no spatial module",
+    "channel=false": "no channel module",
+    "start=scratch": "modules from scratch",
+    "train_base=false": "an untrained base",
+    "tuning=true": "the tuning tasks",
+    "module_init=random": "CCLL's random start",
+    "device=cpu": "a CPU",
+}
 ONE_SEED = 3.0
 """Points within which one seed cannot call a comparison. Two or more have an interval."""
 ONE_TIMING = 0.1
@@ -55,8 +69,31 @@ def cells_of(check: Check) -> tuple[Cell, ...]:
 
 
 def _name(cell: Cell, other: Cell) -> str:
-    own = [assignment(n, v) for n, v in cell.settings.items() if other.settings.get(n) != v]
-    return " ".join([cell.method, *own])
+    own = {name: v for name, v in cell.settings.items() if other.settings.get(name) != v}
+    name = names.METHODS.get(cell.method, [cell.method])[0]
+    return f"{name} with {in_words(own)}" if own else name
+
+
+def _seeds(seeds: Sequence[int]) -> str:
+    return "one seed" if len(seeds) == 1 else f"{len(seeds)} seeds"
+
+
+def in_words(settings: Mapping[str, Any]) -> str:
+    """Settings as a person would say them."""
+    said = {
+        "fraction": lambda share: f"{100 * float(share):g}% of the data",
+        "epochs": lambda count: f"{count} epochs",
+        "tasks": lambda count: f"{count} tasks",
+        "memory": lambda count: f"{count} slots",
+        "semantic_share": lambda share: f"a share of {100 * share:g}%",
+        "backbone": lambda name: names.BACKBONES.get(name, name),
+    }
+    parts = (
+        said[name](value) if name in said else PHRASES.get(text := assignment(name, value), text)
+        for name, value in settings.items()
+        if name not in ("stem", "replay_batch", "norm")
+    )
+    return ", ".join(parts)
 
 
 def reaches(cell: Cell, score: str = "acc") -> Check:
@@ -69,7 +106,9 @@ def reaches(cell: Cell, score: str = "acc") -> Check:
         if "tasks" in match.differences:  # fewer tasks are another problem
             return None
         slack = ours[0] - cell.paper[score][0] + TOLERANCE
-        evidence = f"{cell.benchmark}: ours is {plus_minus(ours)} ({match})"
+        evidence = f"We got {plus_minus(ours)} on {_seeds(match.runs.seeds)}"
+        evidence += f", in a smaller run ({in_words(match.size)})" * bool(match.size)
+        evidence += f", and allow {TOLERANCE:g} points" * (match.exact and 0 <= slack < TOLERANCE)
         return Finding(slack, evidence, match.exact, absolute=True)
 
     return _on(check, cell)
@@ -89,12 +128,19 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
             exact, size = exact and on_gpu, f"{size} {'device=cpu' * (not on_gpu)}".strip()
             one_seed = ONE_TIMING * a.runs.first[score]
         shared = {n: v for n, v in first.settings.items() if second.settings.get(n) == v}
-        where = f"{first.benchmark} {spell(shared | a.differences | b.differences)}".strip()
-        names = f"{_name(first, second)} minus {_name(second, first)}"
-        slack = lead.mean - by
+        where = names.BENCHMARKS.get(first.benchmark, first.benchmark)
+        where += f" ({in_words(shared)})" * bool(shared)
+        slack, unit = lead.mean - by, " seconds" if score == "train_seconds" else ""
+        side = f"{abs(lead.mean):.1f}{unit} {'above' if lead.mean > 0 else 'below'}"
+        spread = "" if lead.margin is None else f" ± {lead.margin:.1f},"
+        evidence = (
+            f"On {where}, the {WORDS[score]} of {_name(first, second)} is {side} that of "
+            f"{_name(second, first)} ({f'{spread} {_seeds(lead.seeds)}'.strip()})"
+        )
+        evidence += f", where the claim needs {by:+.1f} once we allow {TOLERANCE:g}" * bool(by)
         return Finding(
             slack or -1e-9,  # a tie is not a lead
-            f"{where}: {NAMES[score]} of {names} is {lead}",
+            evidence,
             exact,
             noisy=lead.margin is None or abs(slack) <= lead.margin,
             size=size,
@@ -116,7 +162,9 @@ def counted(what: str, ours: Callable[[], float], theirs: float, digits: int) ->
 
     def check(records: Sequence[Record]) -> Finding:
         found = round(ours(), digits)
-        return Finding(-abs(found - theirs), f"{what}: we count {found:,}, the paper {theirs:,}")
+        return Finding(
+            -abs(found - theirs), f"For {what}, we count {found:,} and the paper {theirs:,}"
+        )
 
     return check
 
@@ -135,8 +183,7 @@ def never_forgets(method: str) -> Check:
             for task in range(after)
             if row[task] is not None
         )
-        where = ", ".join(sorted({record["benchmark"] for record in own}))
-        evidence = f"{where}: an old task moved by {moved:g} at most (records: {len(own)})"
+        evidence = f"In {len(own)} runs, an old task's accuracy moved by {moved:g} at most"
         return Finding(-moved, evidence)
 
     return check
@@ -149,7 +196,7 @@ def steady(cell: Cell) -> Check:
         match = closest(cell, records)
         if match is None or (spread := _spread(match.runs)) is None:
             return None
-        evidence = f"{cell.benchmark}: the deviation is {spread:.2f} ({match})"
+        evidence = f"Over {len(match.runs.seeds)} orders, the deviation is {spread:.2f}"
         return Finding(TOLERANCE - spread, evidence, match.exact, size=match.size_text)
 
     return _on(check, cell)

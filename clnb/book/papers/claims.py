@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from clnb.book import names
 from clnb.book.papers import counts
 from clnb.book.papers.beside import TOLERANCE
 from clnb.book.papers.checks import Check, counted, leads, never_forgets, reaches, steady
@@ -39,13 +40,14 @@ def ctn_claims() -> Iterator[Claim]:
     for rows in main:
         ctn = rows["CTN"]
         score = ctn.paper["acc"][0]
-        yield claim(f"CTN scores {score} on {ctn.benchmark}.", checks=[reaches(ctn)])
-        yield claim(f"It beats {rivals} there.", checks=_ahead(rows, "CTN", rivals))
+        where = names.BENCHMARKS.get(ctn.benchmark, "CORe50")
+        yield claim(f"CTN scores {score} on {where}.", checks=[reaches(ctn)])
+        yield claim(f"On {where}, CTN beats {rivals}.", checks=_ahead(rows, "CTN", rivals))
     pairs = [(rows["CTN"], rows[other]) for rows in main for other in rivals.split(", ")]
     checks = [leads(other, ctn, score="fm") for ctn, other in pairs]
-    yield claim("CTN forgets less than those five, on all four benchmarks.", checks=checks)
+    yield claim("CTN forgets less than those rivals, on all four benchmarks.", checks=checks)
     checks = [leads(ctn, other, score="la") for ctn, other in pairs]
-    yield claim("CTN learns new tasks better than those five.", checks=checks)
+    yield claim("CTN learns new tasks better than those rivals.", checks=checks)
     gap = max(r["Independent"].paper["acc"][0] - r["CTN"].paper["acc"][0] for r in main)
     checks = [leads(rows["CTN"], rows["Independent"], by=-gap - TOLERANCE) for rows in main]
     yield claim(
@@ -127,8 +129,16 @@ def ccll_claims() -> Iterator[Claim]:
     checks = _ahead(rows, "CCLL", rivals)
     yield Claim("Table 2", f"On LeNet, CCLL beats {rivals}.", "ccll_table2", checks)
     sizes = {cell.settings["backbone"]: cell.paper["capacity"][0] for cell in both}
-    checks = [counted(f"{b}, in %", partial(_capacity, b), size, 1) for b, size in sizes.items()]
-    yield Claim("Table 2", "Ten tasks add 0.7% to LeNet, or 1.6% with batch norm.", None, checks)
+    checks = [
+        counted(f"{b}, in percent of one network", partial(_capacity, b), size, 1)
+        for b, size in sizes.items()
+    ]
+    yield Claim(
+        "Table 2",
+        "Ten tasks add 0.7% to LeNet, or 1.6% with batch norm, as the paper counts.",
+        None,
+        checks,
+    )
 
     (rows,) = _parts("ccll", "table3")
     claim = partial(Claim, "Table 3", plan="ccll_table3")

@@ -48,7 +48,7 @@ class PaperTable:
     scores: list[str]
     parts: list[Part]
     faults: list[str] = field(default_factory=list)
-    blank: str = "not transcribed"
+    blank: str = "see the paper"
     """What stands where we have no figure of the paper's."""
     digits: int = 2
     """The decimals that the paper prints."""

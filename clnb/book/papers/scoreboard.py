@@ -1,11 +1,13 @@
 """Each claim of a paper, with a verdict at its own scale or at one smaller one."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from clnb.book.papers.beside import NOT_RUN
-from clnb.book.papers.checks import Finding
+from clnb.book.papers.checks import Finding, in_words
 from clnb.book.papers.claims import Claim, ccll_claims, ctn_claims
 from clnb.errors import unknown
 from clnb.experiment.records import Record
@@ -13,6 +15,12 @@ from clnb.report.grid import Grid
 
 HELD, FAILED, CLOSE = "held", "did not hold", "too close to call"
 SMALLER = "{}, at a smaller scale"
+MARKS = {
+    HELD: ("✓", "#009E73"),
+    FAILED: ("✗", "#D55E00"),
+    CLOSE: ("≈", "#E69F00"),
+    NOT_RUN: ("○", "#C8C8C8"),
+}
 CLAIMS = {"ctn": ctn_claims, "ccll": ccll_claims}
 
 
@@ -95,18 +103,57 @@ def tally(records: Sequence[Record]) -> Grid:
     return Grid("The papers' claims", ["Verdict", *(name.upper() for name in CLAIMS)], rows)
 
 
-def scoreboard(name: str, records: Sequence[Record]) -> Grid:
-    """Every claim of the `ctn` or the `ccll` paper, with its verdict and its evidence."""
-    rows = []
+def plot_tally(records: Sequence[Record]) -> Any:
+    """A square for each claim. Colour and symbol give its verdict. A smaller run's is pale."""
+    import matplotlib.pyplot as plt
+
+    figure, ax = plt.subplots(figsize=(6.4, 1.9), layout="constrained")
+    for row, name in enumerate(CLAIMS):
+        found = [(v.smaller or v.outcome, bool(v.smaller)) for v in verdicts(name, records)]
+        found.sort(key=lambda pair: (list(MARKS).index(pair[0]), pair[1]))
+        for column, (word, smaller) in enumerate(found):
+            symbol, colour = MARKS[word]
+            look = {"facecolor": colour, "alpha": 0.35 if smaller else 1}
+            ax.add_patch(plt.Rectangle((column, row - 0.42), 0.88, 0.84, **look))
+            ink = "black" if smaller or word in (CLOSE, NOT_RUN) else "white"
+            ax.text(column + 0.44, row, symbol, ha="center", va="center", color=ink)
+    keys = [plt.Rectangle((0, 0), 1, 1, fc=c, label=f"{s} {w}") for w, (s, c) in MARKS.items()]
+    figure.legend(handles=keys, loc="outside upper center", ncols=len(keys))
+    ax.set_yticks(range(len(CLAIMS)), [name.upper() for name in CLAIMS])
+    widest = max(len(list(claims())) for claims in CLAIMS.values())
+    ax.set(xlim=(0, widest), ylim=(1.5, -0.5), xticks=[])
+    ax.set_xlabel("one square a claim; pale ones were judged on smaller runs than the paper's")
+    ax.spines[:].set_visible(False)
+    return figure
+
+
+def scoreboard(name: str, records: Sequence[Record], run: bool | None = None) -> Grid:
+    """The claims of the `ctn` or the `ccll` paper: all, or those that were `run` or were not."""
+    rows, plans = [], set()
     for verdict in verdicts(name, records):
+        if run not in (None, verdict.label != NOT_RUN):
+            continue
         claim, said = verdict.claim, []
-        if verdict.smaller:
-            said.append(f"Scale: {verdict.scale}.")
         if verdict.evidence:
-            said.append(f"{'Worst case, ' * (len(claim.checks) > 1)}{verdict.evidence}.")
+            said.append(f"{verdict.evidence}.")
+            said += ["That is the worst of its comparisons."] * (len(claim.checks) > 1)
+        if verdict.smaller:
+            said.append(f"Judged on {_scale_in_words(verdict.scale)}.")
         if verdict.noisy and verdict.smaller != CLOSE:
             said.append("More seeds could change this.")
         if verdict.outcome == NOT_RUN:
-            said.append(f"To settle it: clnb reproduce {claim.plan}")
-        rows.append([f"{claim.text} ({claim.where})", verdict.label, " ".join(said)])
-    return Grid(f"The {name.upper()} paper", ["Claim", "Verdict", "Evidence"], rows)
+            said.append(f"The plan {claim.plan} settles it.")
+            plans.add(f"clnb reproduce {claim.plan}")
+        symbol = MARKS[verdict.smaller or verdict.outcome][0]
+        rows.append([f"{claim.text} ({claim.where})", f"{symbol} {verdict.label}", " ".join(said)])
+    header, colours = ["Claim", "Verdict", "Evidence"], dict(MARKS.values())
+    title = f"The {name.upper()} paper"
+    return Grid(title, header, rows, commands=sorted(plans), colours=colours, main=True)
+
+
+def _scale_in_words(scale: str) -> str:
+    def words(part: str) -> str:
+        settings = dict(re.findall(r"(\w+)=(\S+)", part))
+        return in_words(settings) if settings else part
+
+    return ", in ".join(map(words, scale.split("; ")))

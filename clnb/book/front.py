@@ -1,0 +1,45 @@
+"""The front page's picture, from stored records: `python -m clnb.book.front FILE.png`."""
+
+import sys
+from collections.abc import Sequence
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+
+from clnb.book.leaderboard import leading
+from clnb.experiment.records import Record
+from clnb.files import atomic
+from clnb.report.drawing import COLOURS, png, style
+from clnb.report.figures import mean_matrix
+from clnb.report.loading import load
+
+PANELS = {
+    "permuted_mnist": ("ctn", "CTN replays a few old images"),
+    "cifar100_10": ("ccll", "CCLL freezes what it has learned"),
+}
+
+
+def forgetting(records: Sequence[Record]) -> Figure:
+    """The first task's accuracy as others are learned: with no defence, and with each cure."""
+    style()
+    figure, axes = plt.subplots(1, 2, figsize=(6.6, 2.5), layout="constrained")
+    for ax, (benchmark, (cure, title)) in zip(axes, PANELS.items(), strict=True):
+        board = leading(benchmark, records)[0]
+        entries = {entry.runs.method: entry for entry in board.entries}
+        for method, colour, line in ((cure, 0, "-"), ("finetune", 1, "--")):
+            first = mean_matrix(entries[method].runs)[:, 0]
+            label = entries[method].name if method == cure else "plain training"
+            ax.plot(np.arange(len(first)) + 1, first, line, color=COLOURS[colour], label=label)
+        ax.set(
+            title=title, xlabel=f"tasks learned ({board.title.partition(',')[0]})", ylim=(0, 100)
+        )
+        ax.locator_params(axis="x", integer=True)
+        ax.legend(loc="lower left")
+    axes[0].set_ylabel("accuracy on the first task (%)")
+    return figure
+
+
+if __name__ == "__main__":
+    with atomic(sys.argv[1]) as scratch:
+        scratch.write_bytes(png(forgetting(load())))
