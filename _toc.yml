@@ -1,10 +1,10 @@
-# A notebook joins its part by its number.
 format: jb-book
 root: book/intro
 parts:
   - caption: Start
     chapters:
       - glob: notebooks/0*
+      - file: book/choosing
   - caption: Foundations
     chapters:
       - glob: notebooks/1*
@@ -16,14 +16,22 @@ parts:
       - glob: notebooks/3*
   - caption: Results
     chapters:
-      - glob: notebooks/5[5-9]*
+      - glob: notebooks/57*
+      - glob: notebooks/5[568]*
+      - glob: notebooks/68*
+      - glob: notebooks/59*
   - caption: Benchmarks
     chapters:
-      - glob: notebooks/4*
-      - glob: notebooks/5[0-4]*
+      - glob: notebooks/4[0-47]*
+      - glob: notebooks/5[034]*
+      - file: book/not_run
+        sections:
+          - glob: notebooks/4[5689]*
+          - glob: notebooks/5[12]*
+          - glob: notebooks/70*
   - caption: Beyond
     chapters:
-      - glob: notebooks/6*
+      - glob: notebooks/6[0-7]*
   - caption: Reference
     chapters:
       - file: book/reference/install
@@ -31,8 +39,11 @@ parts:
       - file: book/reference/settings
       - file: book/reference/methods
       - file: book/reference/data
+      - file: book/reference/protocols
+      - file: book/reference/pretrained
       - file: book/reference/own_data
       - file: book/reference/plans
+      - file: book/reference/compare
       - file: book/reference/photos
       - file: book/reference/formats
       - file: book/reference/departures

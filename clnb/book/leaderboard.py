@@ -154,7 +154,8 @@ class Board:
         columns = {heading: cells for heading, cells in columns.items() if any(cells)}
         notes = [
             "Accuracy is the mean over all tasks after the last, in percent; ± is the standard "
-            f"deviation over seeds. Bytes are all that is kept. Hardware: {Runs(self.records).hardware}."
+            "deviation over seeds. Bytes are all that is kept. "
+            f"Hardware: {Runs(self.records).hardware}."
         ]
         if "Published" in columns and self.first["scale"] != "paper":
             notes.append("The published figures are from the paper's own, larger runs.")
@@ -238,7 +239,7 @@ def _shown_elsewhere(
         if cell.settings.keys() <= {"backbone"}:
             for match in standing(cell, records):
                 shown[key := run_key(match.runs.first)] = 0
-                if "backbone" not in match.size and "acc" in cell.paper:
+                if match.size.keys() <= {"epochs"} and "acc" in cell.paper:
                     published[key] = cell
     return shown, published
 

@@ -120,7 +120,7 @@ def plot_over_tasks(records: Records) -> Figure:
     figure, panels = _panels(_sections(records))
     for ax, rows in panels:
         points = [
-            (row.label, after, np.mean(scores[:after]))
+            (row.label, after, np.array(scores[:after]).mean())
             for row in rows
             for record in row.records
             for after, scores in enumerate(scenario_matrix(record), 1)

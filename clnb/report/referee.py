@@ -222,8 +222,8 @@ def compare(
         progress: whether to tell of each run on standard error.
         settings: settings that stay fixed, for every side that has them.
     """
-    named = [n.strip() for n in against.split(",")] if isinstance(against, str) else against
-    named = [named] if isinstance(named, type) else [rival for rival in named if rival]
+    given: Any = [n.strip() for n in against.split(",")] if isinstance(against, str) else against
+    named = [given] if isinstance(given, type) else [rival for rival in given if rival]
     if not isinstance(seeds, Sequence):
         seeds = range(checked({"seeds": Count}, {"seeds": seeds})["seeds"])
     trials = checked({"trials": Count}, {"trials": trials})["trials"]

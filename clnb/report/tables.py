@@ -172,6 +172,8 @@ def _grid(section: Section, costs: bool) -> Grid:
     notes += flop_notes(record for row in rows for record in row.records) if costs else []
     if any(SUPERSEDED in row.remark for row in rows):
         notes.append(WHY_SUPERSEDED)
+    if any(", benchmark, " in row.command for row in rows):
+        notes.append("In the commands, benchmark stands for the Benchmark that these ran on.")
     cells = list(zip(*columns.values(), strict=True))
     commands = [row.command for row in rows]
     # A wrapped processor's name would make every row tall.

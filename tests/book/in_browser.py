@@ -19,7 +19,7 @@ BUILT = ROOT / "_build/html"
 SOURCES = sorted([*ROOT.glob("book/**/*.md"), *ROOT.glob("notebooks/*.ipynb")])
 PAGES = [source.relative_to(ROOT).with_suffix(".html").as_posix() for source in SOURCES]
 REPOSITORY = yaml.safe_load((ROOT / "_config.yml").read_text("utf-8"))["repository"]
-DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 740}
+DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 740}
 HARMLESS = "THEBE_JS_URL"  # Jupyter Book declares it twice on every page
 VIEWS = 'script[type="application/vnd.jupyter.widget-view+json"]'
 CHOOSERS = ".widget-vbox:has(> .widget-box > .widget-html)"  # what clnb.report.choose makes
@@ -102,6 +102,41 @@ def check_widgets(tab):
         expect(view).not_to_have_js_property("innerHTML", before)
 
 
+INK_AT_THE_EDGE = """async images => {
+    const clipped = [];
+    for (const image of images) {
+        await image.decode();
+        const [width, height] = [image.naturalWidth, Math.ceil(image.naturalHeight / 6)];
+        const canvas = new OffscreenCanvas(width, height).getContext("2d");
+        canvas.drawImage(image, 0, 0);
+        const edges = [0, width - 1].flatMap(x => [...canvas.getImageData(x, 0, 1, height).data]);
+        if (edges.some(value => value < 160)) clipped.push(image.alt);
+    }
+    return clipped;
+}"""
+TOO_WIDE = "boxes => boxes.filter(b => b.scrollWidth > b.clientWidth + 1).map(b => b.innerText)"
+NAME_SCROLLS_AWAY = """boxes => boxes.filter(box => {
+    box.scrollLeft = box.scrollWidth;
+    const name = box.querySelector("tbody tr > :first-child")?.getBoundingClientRect();
+    return box.scrollLeft > 0 && name?.left < box.getBoundingClientRect().left - 1;
+}).map(box => box.innerText.slice(0, 80))"""
+
+
+def clipped_titles(tab):
+    """A figure's title that runs off its picture leaves ink on the edge."""
+    figures = tab.eval_on_selector_all('article img[src^="data:image/png"]', INK_AT_THE_EDGE)
+    return figures + tab.eval_on_selector_all("article :is(h1, h2, h3)", TOO_WIDE)
+
+
+def wide_main_tables(tab):
+    return tab.eval_on_selector_all(".clnb-main > div", TOO_WIDE)
+
+
+def lost_row_names(tab):
+    tables = ".clnb-table > div, .pst-scrollable-table-container"
+    return tab.eval_on_selector_all(tables, NAME_SCROLLS_AWAY)
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_a_page_works_at_desktop_and_phone_width(tab, site, name):
     tab.goto(site + name)
@@ -114,10 +149,54 @@ def test_a_page_works_at_desktop_and_phone_width(tab, site, name):
         repository = urlsplit(REPOSITORY["url"]).path
         colab = f"github{repository}/blob/{REPOSITORY['branch']}/{name.removesuffix('html')}ipynb"
         assert tab.locator(f'a[href="https://colab.research.google.com/{colab}"]').count()
+    tab.eval_on_selector_all("details.clnb-fold", "folds => folds.forEach(f => f.open = true)")
+    assert not wide_main_tables(tab)
     for size in (DESKTOP, PHONE):
         tab.set_viewport_size(size)
+        assert not clipped_titles(tab) and not lost_row_names(tab)
         assert tab.evaluate("document.documentElement.scrollWidth") <= size["width"]
     assert not tab.faults
+
+
+def test_the_checks_of_layout_can_fail(tab, site):
+    tab.goto(site + "notebooks/43_split_cifar100.html")
+    tab.add_style_tag(content=".clnb-main table {min-width: 200em} tr > * {left: auto !important}")
+    tab.evaluate("""() => {
+        const canvas = document.createElement("canvas"), pen = canvas.getContext("2d");
+        pen.fillStyle = "white", pen.fillRect(0, 0, 300, 150);
+        pen.fillStyle = "black", pen.font = "20px serif", pen.fillText("█".repeat(60), 100, 20);
+        document.querySelector("article img").src = canvas.toDataURL();
+    }""")
+    assert clipped_titles(tab) and wide_main_tables(tab) and lost_row_names(tab)
+
+
+@pytest.mark.parametrize("name", ["02_leaderboard", "43_split_cifar100", "47_cifar100_10"])
+def test_a_results_page_answers_in_its_first_screen(tab, site, name):
+    tab.goto(f"{site}notebooks/{name}.html")
+    answer, picture = tab.get_by_text("leads with").first, tab.locator("article img").first
+    assert answer.bounding_box()["y"] < picture.bounding_box()["y"] < 0.7 * DESKTOP["height"]
+
+
+def test_a_rows_command_is_copied_alone_and_a_figure_enlarges(tab, site):
+    tab.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    tab.goto(site + "notebooks/43_split_cifar100.html")
+    tab.locator(".clnb-main summary").first.click()
+    tab.locator(".clnb-copy").first.click()
+    assert tab.evaluate("navigator.clipboard.readText()").count("clnb run") == 1
+    tab.locator("article img").first.click()
+    expect(tab.locator("dialog.clnb-large img")).to_be_visible()
+
+
+def test_a_chapter_links_its_terms_and_hides_colabs_titles(tab, site):
+    tab.goto(site + "notebooks/21_the_controller.html")
+    assert tab.locator('article a[href$="#term-embedding"]').count() == 1
+    assert "@title" not in tab.locator("article").text_content()
+
+
+@pytest.mark.parametrize(("term", "chapter"), [("EWC", "14_"), ("behavioral", "23_")])
+def test_search_puts_the_teaching_chapter_first(tab, site, term, chapter):
+    tab.goto(f"{site}search.html?q={term}")
+    assert chapter in tab.locator("#search-results li a").first.get_attribute("href")
 
 
 def test_search_finds_a_term(tab, site):

@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 import clnb
+from clnb import summaries
+from clnb.book import names
+from clnb.cli import main
 from clnb.learners.configured import Configured
 from clnb.settings import declared
 
@@ -55,4 +58,26 @@ def test_a_setting_shows_its_default_its_exceptions_and_its_meaning(describe):
     lines = describe(METHODS["rcl"])
     _, default, meaning = lines[lines.index("   * - ``trials``") :][:3]
     assert default.endswith("``6``; ``50`` on ``cifar100_10``")
-    assert meaning.endswith("The proposals tried for each task.")
+    assert "The proposals tried for each task. *Allowed:* a whole number from 1" in meaning
+
+
+def test_the_list_at_the_top_is_the_docstrings():
+    assert (
+        dict(re.findall(r"^- \[(\w+)\]\(#\w+\): (.*)$", PAGE, re.MULTILINE)) == summaries.methods()
+    )
+    assert names.METHODS.keys() == METHODS.keys()
+
+
+def test_a_setting_with_no_meaning_fails_the_build(describe):
+    class Mute(clnb.Learner):
+        strength: float = 1.0
+
+    with pytest.raises(Exception, match="Mute.strength needs"):
+        describe(Mute)
+
+
+def test_the_command_prints_meanings_allowed_values_and_defaults(capsys):
+    assert main(["list", "ccll"]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert "Allowed: per_task, statistics, frozen. Default: per_task." in said
+    assert "alpha Channels in a group of the spatial module. Allowed: a whole number from 1" in said

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -73,8 +74,24 @@ def test_its_figures_have_alt_text(notebook):
 
 def test_every_notebook_is_in_the_table_of_contents_once():
     parts = yaml.safe_load((ROOT / "_toc.yml").read_text("utf-8"))["parts"]
-    globs = [chapter["glob"] for part in parts for chapter in part["chapters"] if "glob" in chapter]
+    chapters = [chapter for part in parts for chapter in part["chapters"]]
+    chapters += [section for chapter in chapters for section in chapter.get("sections", ())]
+    globs = [chapter["glob"] for chapter in chapters if "glob" in chapter]
     assert sorted(path for glob in globs for path in ROOT.glob(f"{glob}.ipynb")) == NOTEBOOKS
+
+
+def test_solutions_are_folded_in_jupyter(notebook):
+    assert all(cell.metadata.jupyter.source_hidden for cell in tagged(notebook, "hide-cell"))
+
+
+def test_the_route_leads_on_and_takes_an_hour():
+    front = (ROOT / "book/intro.md").read_text("utf-8")
+    steps = re.findall(r"^\d\. .*notebooks/(\w+\.ipynb).* (\d+) minutes", front, re.MULTILINE)
+    assert sum(int(minutes) for _, minutes in steps) == 60
+    for (name, minutes), (following, _) in pairwise(steps):
+        text = (ROOT / "notebooks" / name).read_text("utf-8")
+        assert f"About {minutes} minutes" in text
+        assert re.search(rf"one-hour route.*Next: .*{following}", text)
 
 
 def test_the_pages_name_the_same_repository():

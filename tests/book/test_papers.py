@@ -135,7 +135,7 @@ def test_seconds_come_from_timed_runs_on_one_processor(differs):
 def test_a_lead_names_the_settings_that_both_sides_share():
     records = [record("ctn", 0, 55.0, CIFAR, **TENTH), record("er", 0, 50.0, CIFAR, **TENTH)]
     found = leads(Cell("ctn", CIFAR, TENTH), Cell("er", CIFAR, TENTH))(records)
-    assert found.evidence.startswith("split_cifar100 fraction=0.1: ACC of ctn minus er is +5.00")
+    assert "the accuracy of CTN is 5.0 above that of ER" in found.evidence
 
 
 def test_a_remark_on_a_reduced_run_goes_with_it():

@@ -22,6 +22,7 @@ PHRASES = {
     "channel=false": "no channel module",
     "start=scratch": "modules from scratch",
     "train_base=false": "an untrained base",
+    "fixed_memory=true": "in all",
     "tuning=true": "the tuning tasks",
     "module_init=random": "CCLL's random start",
     "device=cpu": "a CPU",
@@ -71,7 +72,7 @@ def cells_of(check: Check) -> tuple[Cell, ...]:
 def _name(cell: Cell, other: Cell) -> str:
     own = {name: v for name, v in cell.settings.items() if other.settings.get(name) != v}
     name = names.METHODS.get(cell.method, [cell.method])[0]
-    return f"{name} with {in_words(own)}" if own else name
+    return f"{name} with {words}" if (words := in_words(own)) else name
 
 
 def _seeds(seeds: Sequence[int]) -> str:
@@ -80,7 +81,7 @@ def _seeds(seeds: Sequence[int]) -> str:
 
 def in_words(settings: Mapping[str, Any]) -> str:
     """Settings as a person would say them."""
-    said = {
+    said: dict[str, Callable[[Any], Any]] = {
         "fraction": lambda share: f"{100 * float(share):g}% of the data",
         "epochs": lambda count: f"{count} epochs",
         "tasks": lambda count: f"{count} tasks",

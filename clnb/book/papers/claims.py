@@ -176,7 +176,10 @@ def ccll_claims() -> Iterator[Claim]:
     yield _lead("Figure 3", "ccll_figure3", rows["CCLL, alpha = 4"], rows["RPSNet"], 29)
     total = paper("ccll").counts["millions"]["CCLL"]
     check = counted(
-        "millions", lambda: counts.ccll_growth(classes=100).parameters_after(10) / 1e6, total, 1
+        "millions of parameters",
+        lambda: counts.ccll_growth(classes=100).parameters_after(10) / 1e6,
+        total,
+        1,
     )
     yield Claim("Figure 4", f"After ten tasks, CCLL has {total}M parameters.", None, [check])
     hnet, ccll, anew, untrained = _parts("ccll", "figure5")[0].values()

@@ -113,7 +113,7 @@ def plot_tally(records: Sequence[Record]) -> Any:
         found.sort(key=lambda pair: (list(MARKS).index(pair[0]), pair[1]))
         for column, (word, smaller) in enumerate(found):
             symbol, colour = MARKS[word]
-            look = {"facecolor": colour, "alpha": 0.35 if smaller else 1}
+            look: dict[str, Any] = {"facecolor": colour, "alpha": 0.35 if smaller else 1}
             ax.add_patch(plt.Rectangle((column, row - 0.42), 0.88, 0.84, **look))
             ink = "black" if smaller or word in (CLOSE, NOT_RUN) else "white"
             ax.text(column + 0.44, row, symbol, ha="center", va="center", color=ink)
@@ -136,7 +136,7 @@ def scoreboard(name: str, records: Sequence[Record], run: bool | None = None) ->
         claim, said = verdict.claim, []
         if verdict.evidence:
             said.append(f"{verdict.evidence}.")
-            said += ["That is the worst of its comparisons."] * (len(claim.checks) > 1)
+            said += ["That is its worst case."] * (len(claim.checks) > 1 and bool(claim.plan))
         if verdict.smaller:
             said.append(f"Judged on {_scale_in_words(verdict.scale)}.")
         if verdict.noisy and verdict.smaller != CLOSE:

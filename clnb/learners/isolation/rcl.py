@@ -42,7 +42,8 @@ class RCL(Growing):
     """The share of the training data that scores the trials."""
     unit_price: Strength = 1e-4
     """α, what a new unit takes off the reward, in which accuracy runs from 0 to 1."""
-    controller_lr: Rate = 1e-3
+    controller_lr: Rate = 0.001
+    """The rate of the policy that proposes how much to grow."""
 
     def learn(self, task: Task) -> None:
         self.grow(task.spec)

@@ -54,6 +54,7 @@ class RPSNet(Rehearsal):
     strength: Strength = 2.5
     """γ: after the first J + 1 tasks, distillation weighs γ more with each task."""
     temperature: Rate = 2
+    """τ: how much the old classes' answers are softened."""
     parallel: Count = 8
     """M, the modules of a stage."""
     switch_every: Count = 2

@@ -1,6 +1,7 @@
 """What `ncm`, `slda` and `ranpac` share: frozen features, and a classifier that only counts."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from clnb.models import Network, evaluating
 from clnb.models.pretrained import DEFAULT
 from clnb.models.readouts import ClassMeans
 
-ON_PHOTOS = dict.fromkeys(
+ON_PHOTOS: dict[str, dict[str, Any]] = dict.fromkeys(
     ("cifar100_10", "split_cifar100", "online_cifar100", "split_mini_imagenet", "core50"),
     {"backbone": DEFAULT},
 )

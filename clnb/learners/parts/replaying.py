@@ -41,7 +41,7 @@ class Replaying(Learner):
         protocol = self.protocol
         if not self.added("fixed_memory", self.settings):
             return growing(slots, self.rng, protocol.augmentation)
-        rule = self.added("write_rule", self.settings) or "reservoir"
+        rule: WriteRule = self.added("write_rule", self.settings) or "reservoir"
         shape = protocol.shared_head, protocol.boundaries
         return Fixed(slots, self.rng, protocol.augmentation, rule, *shape)
 

@@ -50,6 +50,7 @@ class ProgressCompress(Learner):
     adapter_width: Rate = 0.25
     """The hidden width of an adapter, as a share of the layer that it reads."""
     fisher_samples: Count = 250
+    """How many of a task's samples its Fisher information is measured on."""
 
     def build(self) -> None:
         base = Column(hidden_layers(self.backbone, self.protocol.shape), self.protocol.shape[0])

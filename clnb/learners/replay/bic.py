@@ -34,6 +34,7 @@ class BiC(Rehearsal):
     defaults = {"permuted_mnist": {"lr": 0.1}}
 
     temperature: Rate = 2
+    """τ: how much the old classes' answers are softened."""
     validation: Share = 0.1
     """The share of the memory that is held out for stage 2."""
     correction_decay: Strength = 0.05

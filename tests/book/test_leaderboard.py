@@ -1,0 +1,64 @@
+"""The rankings hold one size each, and agree with the papers' tables and the front page."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from clnb import report
+from clnb.book import findings, front, leaderboard, names, others
+from clnb.book.papers import beside, closest, paper
+from clnb.report.drawing import png
+
+RECORDS = report.load()
+
+
+@pytest.mark.parametrize("benchmark", names.BENCHMARKS)
+def test_a_board_has_a_row_a_method_at_one_size(benchmark):
+    for board in leaderboard.boards(benchmark, RECORDS):
+        shared = ("tasks", "fraction", "backbone", "image_size", "tuning")
+        assert len({tuple(r["settings"].get(n) for n in shared) for r in board.records}) == 1
+        assert len({entry.name for entry in board.entries}) == len(board.entries)
+        assert [e.mean for e in board.entries] == sorted(e.mean for e in board.entries)[::-1]
+
+
+def test_a_board_shows_the_runs_of_the_papers_table():
+    for table, name in (("table7", "ctn"), ("table2", "ccll")):
+        part = paper(name).table(table).parts[0]
+        board = leaderboard.leading(part.benchmark, RECORDS)[0]
+        shown = {entry.runs.method: entry.runs.records for entry in board.entries}
+        for cell in (cell for cell in part.cells if cell.settings.get("backbone") != "lenet_bn"):
+            assert shown[cell.method] == closest(cell, RECORDS).runs.records
+
+
+def test_the_choice_of_runs_never_looks_at_a_score():
+    upside_down = [record | {"acc": 100 - record["acc"]} for record in RECORDS]
+    chosen = [
+        {e.runs.command for board in leaderboard.boards("cifar100_10", r) for e in board.entries}
+        for r in (RECORDS, upside_down)
+    ]
+    assert chosen[0] == chosen[1]
+
+
+def test_a_column_of_a_papers_table_never_mixes_scales():
+    for grid in beside("ctn", "table1", RECORDS, "split_cifar100"):
+        ran = [row[0] for row in grid.rows if "not run" not in row]
+        assert len({"(reduced)" in label for label in ran}) == 1
+
+
+def test_the_findings_follow_the_records():
+    assert len(findings.learned(RECORDS)) == 5 and not findings.learned([])
+
+
+def test_each_published_figure_has_its_runs_in_a_plan():
+    assert all(others.planned(row) for row in others.PUBLISHED)
+    assert sum(len(others.beside_others(RECORDS, run).rows) for run in (True, False)) == 25
+
+
+def test_the_front_pages_picture_is_of_todays_records(tmp_path):
+    """Up to how fonts are drawn."""
+    (tmp_path / "now.png").write_bytes(png(front.forgetting(RECORDS)))
+    files = tmp_path / "now.png", Path(__file__).parents[2] / "book/static/forgetting.png"
+    now, stored = (np.asarray(Image.open(f).convert("L").resize((100, 40)), float) for f in files)
+    assert abs(now - stored).mean() < 3, "run `make notebooks`"
