@@ -1,4 +1,4 @@
-"""The front page's picture, from stored records: `python -m clnb.book.front FILE.png`."""
+"""The README's picture and table, from stored records: `python -m clnb.book.front FILE.png`."""
 
 import sys
 from collections.abc import Sequence
@@ -18,6 +18,11 @@ PANELS = {
     "permuted_mnist": ("ctn", "CTN replays a few old images"),
     "cifar100_10": ("ccll", "CCLL freezes what it has learned"),
 }
+HEADLINES = [
+    ("split_cifar100", "task given", ("er_plus", "er_distill", "ctn")),
+    ("cifar100_10", "tasks, with the task given", ("lwf", "ccll", "finetune")),
+    ("cifar100_10", "pretrained at 224", ("ranpac", "slda")),
+]
 
 
 def forgetting(records: Sequence[Record]) -> Figure:
@@ -38,6 +43,20 @@ def forgetting(records: Sequence[Record]) -> Figure:
         ax.legend(loc="lower left")
     axes[0].set_ylabel("accuracy on the first task (%)")
     return figure
+
+
+def headline_table(records: Sequence[Record]) -> str:
+    """The README's table: a few rows of the leaderboard."""
+    lines = ["| Benchmark | Method | Accuracy | Seeds | Its paper |", "|---|---|---|---|---|"]
+    for benchmark, title, methods in HEADLINES:
+        for board in (b for b in leading(benchmark, records) if title in b.title):
+            name = f"{board.title}{f' ({board.scale})' * ('epochs' in board.scale)}"
+            for entry in (entry for entry in board.entries if entry.runs.method in methods):
+                theirs = entry.published if entry.runs.method in ("ctn", "ccll") else None
+                cells = name, entry.name, f"{entry.mean:.1f}", len(entry.runs.seeds), theirs or ""
+                lines.append(f"| {' | '.join(map(str, cells))} |")
+                name = ""
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ from clnb.report.scores import difference, plus_minus, summary
 from clnb.report.tables import REVISITS, cost
 
 METHODS_PAGE = "../book/reference/methods.html#"
+USUAL = {"epochs": 1, "backbone": "mlp"}
 QUESTIONS = {
     "task": "with the task given",
     "class": "among all classes",
@@ -83,7 +84,8 @@ class Board:
     @property
     def scale(self) -> str:
         """What all its runs share."""
-        settings, backbone = self.first["settings"], self.first["settings"]["backbone"]
+        settings = USUAL | self.first["settings"]
+        backbone = settings["backbone"]
         share = settings["fraction"]
         parts = [f"{len(self.first['matrix'])} tasks"]
         parts += ["all the data" if share == 1 else f"{100 * share:g}% of the data"]
@@ -215,7 +217,7 @@ def _size(record: Record) -> tuple[Any, ...]:
             record["fingerprint"],
             *shared,
         )
-    return settings["scenario"], record["fingerprint"], *shared, settings["epochs"]
+    return settings["scenario"], record["fingerprint"], *shared, settings.get("epochs")
 
 
 def _is_variant(runs: Runs) -> bool:

@@ -64,15 +64,22 @@ def benchmark_page(benchmark: str, records: Records | None = None) -> None:
         for section in found:
             section.rows.sort(key=lambda row: -fmean(map(headline, row.records)))
         tables = [Table([section], costs=not tuning) for section in found]
-        fold(title, *tables) if main else display(*tables)
+        _show(title, tables, folded=bool(main))
     theirs = [
         grid
         for name in PAPERS
         for key, table in paper(name).tables.items()
         if table.main
-        for grid in beside(name, key, own, benchmark)
+        for grid in beside(name, key, own, benchmark, apart=True)
     ]
-    fold("Beside the paper's tables", *theirs) if own else display(*theirs)
+    _show("Beside the paper's tables", theirs, folded=bool(own))
+
+
+def _show(title: str, tables: Sequence[object], folded: bool) -> None:
+    if folded:
+        fold(title, *tables)
+    for table in () if folded else tables:
+        display(table)
 
 
 def _own_method(benchmark: str) -> str:

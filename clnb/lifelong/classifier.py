@@ -17,7 +17,7 @@ FEWEST_SCORED = 10
 
 
 class Classifier(nn.Module):
-    """Gives each class's probability, and the distance to the nearest class over its limit."""
+    """Gives each class's probability, and how strange a photo is: above 1, it is of no class."""
 
     whiten: Tensor
     centres: Tensor
@@ -58,7 +58,13 @@ class Classifier(nn.Module):
 
     def judge(self, distances: Tensor) -> tuple[Tensor, Tensor]:
         """`forward`, from the distances."""
-        return (-self.sharpness * distances).softmax(1), distances.amin(1) / self.limit
+        return (-self.sharpness * distances).softmax(1), _farness(distances) / self.limit
+
+
+def _farness(distances: Tensor) -> Tensor:
+    """A stranger is about as far from its nearest class as from the others."""
+    nearest = distances.amin(1)
+    return nearest / distances.mean(1).clamp_min(1e-6) if distances.shape[1] > 1 else nearest
 
 
 class Fitted(NamedTuple):
@@ -96,7 +102,7 @@ def fit(features: Tensor, y: Tensor, classes: int, scored: Tensor | None = None)
     classifier = Classifier.plain(features, y, classes)
     if len(rows) >= FEWEST_SCORED:
         classifier.sharpness = _best_sharpness(distances, y[rows])
-        classifier.limit = distances.amin(1).quantile(1 - DECLINED).clamp_min(1e-6)
+        classifier.limit = _farness(distances).quantile(1 - DECLINED).clamp_min(1e-6)
     return Fitted(classifier, rows, distances)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import time
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -197,9 +198,10 @@ def all_of_it(clothing: Path, most: int | None = None, seed: int = 0) -> Record:
     """Every measurement of this file, as the book stores them."""
     record = four_weeks(clothing, most, seed, progress=False)
     record["all_at_once"] = all_at_once(clothing, most, seed, progress=False)
+    record["all_at_once_at_112"] = all_at_once(clothing, most, seed, size=112, progress=False)
     record["as_tasks"] = four_tasks(clothing, 800, seed, progress=False)
     for size in (140, 112):
-        with TemporaryDirectory() as name:
+        with TemporaryDirectory() as name, warnings.catch_warnings(action="ignore"):
             few = _table(Path(name), _training(clothing, 16, seed))
             learn(Path(name, "model"), few, size=size, progress=False)
             record[f"speed_at_{size}"] = speed(Path(name, "model"), clothing)

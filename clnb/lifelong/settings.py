@@ -13,7 +13,7 @@ BASE_SETTINGS = ("size", "depth", "mean", "std")
 
 @dataclass(frozen=True)
 class Settings:
-    """What `--set` changes. A folder's first photos fix the last four for good."""
+    """What `--set` changes. A folder's first photos fix `BASE_SETTINGS` for good."""
 
     holdout: Annotated[Share, Field(le=0.5)] = 0.2
     """The share of each class that scores the two candidates, before the better learns from all."""
@@ -27,14 +27,10 @@ class Settings:
     """Photos in a step of calibration."""
     lr: Rate = 0.02
     """Calibration's rate, with Adam."""
-    rank: Size = 4
-    """Of calibration's correction of each layer, as in `ccll_plus`. With 0 there is none."""
     l2: Strength = 0.03
     """The penalty on the linear head's weights."""
     seed: Size = 0
     """Draws the held-out photos and the order of batches."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the pass through the backbone. `auto` is bfloat16 where the processor has it."""
 
     size: Side | None = None
     """Photos are scaled to a square of this side. The default is the backbone's."""
@@ -44,3 +40,8 @@ class Settings:
     """What is taken from each colour. The default is the backbone's."""
     std: tuple[Rate, Rate, Rate] | None = None
     """What each colour is then divided by. The default is the backbone's."""
+
+    rank: Size = 4
+    """Of calibration's correction of each layer, as in `ccll_plus`. With 0 there is none."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the pass through the backbone. `auto` is bfloat16 where the processor has it."""

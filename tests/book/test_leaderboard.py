@@ -42,7 +42,7 @@ def test_the_choice_of_runs_never_looks_at_a_score():
 
 
 def test_a_column_of_a_papers_table_never_mixes_scales():
-    for grid in beside("ctn", "table1", RECORDS, "split_cifar100"):
+    for grid in beside("ctn", "table1", RECORDS, "split_cifar100", apart=True):
         ran = [row[0] for row in grid.rows if "not run" not in row]
         assert len({"(reduced)" in label for label in ran}) == 1
 

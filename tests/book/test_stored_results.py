@@ -1,12 +1,10 @@
 """The stored records belong to today's code, and the README quotes them truly."""
 
-import re
 from pathlib import Path
-from statistics import mean
 
-from clnb.book.papers import Cell, closest, paper
+from clnb.book.front import headline_table
+from clnb.book.papers import closest, paper
 from clnb.book.rivals import entries, latest
-from clnb.book.variants import runs_of
 from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import key_on_any_data, published_folder, read_folder
 from clnb.plans.plan import read_plan
@@ -22,26 +20,8 @@ def test_the_cpu_plan_makes_every_stored_record_with_todays_defaults():
         assert key_on_any_data(record) in planned, record["method"]
 
 
-def test_the_readmes_table_is_the_records():
-    rows = re.findall(
-        r"^\| `clnb run (\w+) (\w+)(.*?)` \| (\w+) \| (\d+) \| ([\d.]+) \|", README, re.M
-    )
-    assert len(rows) == README.count("| `clnb run") > 0
-    for method, benchmark, flags, scale, seeds, acc in rows:
-        settings = dict(re.findall(r"(\w+)=(\S+)", flags))
-        runs = runs_of(method, benchmark, STORED.records, **settings)
-        assert {run["scale"] for run in runs} == {scale}
-        assert settings or runs == closest(Cell(method, benchmark), STORED.records).runs.records
-        assert (len(runs), f"{mean(r['acc'] for r in runs):.2f}") == (int(seeds), acc)
-
-
-def test_the_readmes_lenet_rows_are_those_of_cclls_table_2():
-    cells = [c for c in paper("ccll").table("table2").parts[0].cells if c.method == "ccll"]
-    assert len(cells) == 2
-    for cell in cells:
-        scores = [record["acc"] for record in closest(cell, STORED.records).runs.records]
-        ours = f"{len(scores)} | {mean(scores):.2f}"
-        assert f"| `{cell.settings['backbone']}` | {ours} | {cell.paper['acc'][0]} |" in README
+def test_the_readmes_table_is_the_leaderboards():
+    assert headline_table(STORED.records) in README
 
 
 def test_each_rival_of_ccll_runs_with_the_winner_of_its_search():

@@ -258,8 +258,11 @@ def test_tasks_may_share_labels():
 def test_what_the_user_states_beats_a_methods_default(method):
     found = clnb.learners.find_method(method)
     protocol = tiny(lr=0.0123, momentum=0.25).configure(scenario=found.scenarios[0]).protocol
-    assert [found.resolve(protocol, {})[name] for name in ("lr", "momentum")] == [0.0123, 0.25]
-    assert found.resolve(protocol, {"lr": 0.5})["lr"] == 0.5
+    assert [found.resolve(protocol, {}, check=False)[name] for name in ("lr", "momentum")] == [
+        0.0123,
+        0.25,
+    ]
+    assert found.resolve(protocol, {"lr": 0.5}, check=False)["lr"] == 0.5
 
 
 def test_a_users_benchmark_never_passes_for_a_shipped_one():

@@ -42,7 +42,7 @@ def test_each_benchmark_has_a_notebook_that_takes_a_plans_parameters(benchmark_n
     [parameters] = [cell for cell in cells if "parameters" in cell.metadata.get("tags", [])]
     names = {line.partition(" =")[0] for line in parameters.source.splitlines()}
     assert {"methods", "seeds", "settings", "results_dir", "runs", "device"} <= names
-    assert f'benchmark = "{benchmark_name}"' in cells[-1].source
+    assert f'benchmark = "{benchmark_name}"' in cells[-2].source
 
 
 values = st.lists(st.integers(1, 99), min_size=1, max_size=3, unique=True)

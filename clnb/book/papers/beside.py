@@ -28,20 +28,26 @@ NAMES = {
 
 
 def beside(
-    name: str, table: str, records: Sequence[Record], benchmark: str | None = None
+    name: str,
+    table: str,
+    records: Sequence[Record],
+    benchmark: str | None = None,
+    apart: bool = False,
 ) -> list[Grid]:
-    """A table of the `ctn` or `ccll` paper with our closest runs, by benchmark and scale."""
+    """A table of the `ctn` or `ccll` paper with our closest runs, as one grid a benchmark.
+
+    With `apart`, smaller runs go to a grid of their own where some rows have the paper's scale.
+    """
     theirs = paper(name).table(table)
     parts = [part for part in theirs.parts if benchmark in (None, part.benchmark)]
     # A fault of the whole table is told once, under its first part.
     grids = []
     for part in parts:
         found = _runs_for(theirs, part.cells, records)
-        grids.append(_grid(theirs, part, found, faults=part is parts[0]))
-        left = [cell for cell, match in zip(part.cells, found, strict=True) if not match]
-        if not (theirs.alike or "train_seconds" in theirs.scores) and any(
-            closest(cell, records) for cell in left
-        ):
+        whole = [match if match and not match.size else None for match in found]
+        mixed = apart and any(whole) and whole != found and "train_seconds" not in theirs.scores
+        grids.append(_grid(theirs, part, whole if mixed else found, faults=part is parts[0]))
+        if mixed:
             smaller = _grid(theirs, part, _reduced(part.cells, records), faults=False)
             grids.append(replace(smaller, title=f"{smaller.title}, in smaller runs"))
     return grids
@@ -68,13 +74,7 @@ def _runs_for(
 ) -> list[Match | None]:
     if "train_seconds" in table.scores:
         return closest_timed(cells, records)
-    if table.alike:
-        return closest_alike(cells, records)
-    found = [closest(cell, records) for cell in cells]
-    # A column holds one scale: the paper's if any row has it. Another backbone is another row.
-    if any(match and not match.size for match in found):
-        return [match if match and not match.size else None for match in found]
-    return found
+    return closest_alike(cells, records) if table.alike else [closest(c, records) for c in cells]
 
 
 def _grid(table: PaperTable, part: Part, found: list[Match | None], faults: bool) -> Grid:
