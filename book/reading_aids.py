@@ -39,7 +39,7 @@ def _link_terms(app: Any, tree: Any) -> None:
     if not app.env.docname.startswith(("notebooks/", "book/intro", "book/choosing")):
         return
     for term in _terms(app):
-        pattern = re.compile(rf"(?<![\w-]){re.escape(term)}s?(?![\w-])", re.I * term.islower())
+        pattern = re.compile(rf"(?<![\w-]){re.escape(term)}s?(?![\w+-])", re.I * term.islower())
         for text in list(tree.findall(nodes.Text)):
             if _in_prose(text) and (found := pattern.search(str(text))):
                 target = {"refdomain": "std", "reftype": "term", "reftarget": term}

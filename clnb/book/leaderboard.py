@@ -122,7 +122,11 @@ class Board:
             colour = COLOURS[7 if entry.runs.method in names.REFERENCES else 0]
             ax.errorbar(entry.mean, place, xerr=entry.margin, fmt="o", color=colour, capsize=2)
             ax.plot(entry.published or float("nan"), place, "x", color=COLOURS[1])
-        keys = [plt.Line2D([], [], marker="o", color=COLOURS[0], label="ours, 95% interval")]
+        counts = [len(entry.runs.seeds) for entry in self.entries]
+        fewest, most = min(counts), max(counts)
+        seeds = f"{fewest} to " * (fewest < most) + f"{most} seeds, 95% interval"
+        label, line = ("one seed", "") if most == 1 else (seeds, "-")
+        keys = [plt.Line2D([], [], marker="o", ls=line, color=COLOURS[0], label=f"ours: {label}")]
         if any(entry.published for entry in self.entries):
             keys.append(plt.Line2D([], [], marker="x", ls="", color=COLOURS[1], label="published"))
         figure.legend(handles=keys, loc="outside upper center", ncols=2)
