@@ -72,7 +72,7 @@ class Week(Printed):
         if self.validation:
             lines.append(f"Of the val photos, it got {report.with_interval(self.validation)}.")
         if self.before and self.new:
-            lines += ["Between new and older classes:", *report.confusion_lines(self.confusions)]
+            lines += report.confusion_lines(self.confusions, "Confusions of new with older classes")
         elif self.answers and len(self.photos) > 1:
             lines += report.confusion_lines(report.mistakes(self.answers))
         lines += [f"{self.repeated:,} photos were known, and count once."] * bool(self.repeated)

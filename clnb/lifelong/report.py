@@ -108,12 +108,12 @@ def mistakes(pairs: Counter[tuple[str, str]]) -> list[tuple[str, str, int]]:
     return [(true, said, n) for (true, said), n in pairs.most_common() if true != said]
 
 
-def confusion_lines(wrong: list[tuple[str, str, int]]) -> list[str]:
+def confusion_lines(wrong: list[tuple[str, str, int]], title: str = "Confusions") -> list[str]:
     """The commonest mistakes."""
     lines = [f"{n:>8}  {printable(a)} -> {printable(b)}" for a, b, n in wrong[:_SHOWN]]
     if rest := sum(n for _, _, n in wrong[_SHOWN:]):
         lines.append(f"{rest:>8}  others")
-    return ["Confusions (true -> answer):", *lines] if lines else ["Confusions: none."]
+    return [f"{title} (true -> answer):", *lines] if lines else [f"{title}: none."]
 
 
 def with_interval(pairs: Counter[tuple[str, str]]) -> str:
