@@ -27,7 +27,7 @@ CASES = {name: (name, 2, {}) for name in METHODS} | {
     "er, ResNet": ("er", 1, {"backbone": "resnet18_slim", "updates": 1, "lr": 1e-4}),
     "lwf, all classes": ("lwf", 2, {"scenario": "class"}),
     "rpsnet": ("rpsnet", 1, {"lr": 1e-5}),
-    "dualnet": ("dualnet", 1, {"lr": 1e-4, "updates": 1}),
+    "dualnet": ("dualnet", 1, {"lr": 1e-4, "slow_lr": 3e-6, "updates": 1}),
     "eft": ("eft", 2, {"backbone": "lenet"}),
     "derpp": ("derpp", 2, {"memory": 5}),
     "mer": ("mer", 2, {"memory": 5}),
