@@ -2,15 +2,27 @@
 
 from pathlib import Path
 
+import nbformat
+import pytest
+
+from clnb.book import leaderboard, names
 from clnb.book.front import headline_table
 from clnb.book.papers import closest, paper
 from clnb.book.rivals import entries, latest
 from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import key_on_any_data, published_folder, read_folder
+from clnb.plans.notebooks import shipped_notebooks
 from clnb.plans.plan import read_plan
 
 STORED = read_folder(published_folder())
-README = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
+ROOT = Path(__file__).parents[2]
+README = (ROOT / "README.md").read_text("utf-8")
+
+
+def stored_markdown(notebook):
+    cells = nbformat.read(notebook, 4).cells
+    outputs = [output for cell in cells for output in cell.get("outputs", [])]
+    return "\n".join(output.get("data", {}).get("text/markdown", "") for output in outputs)
 
 
 def test_the_cpu_plan_makes_every_stored_record_with_todays_defaults():
@@ -22,6 +34,16 @@ def test_the_cpu_plan_makes_every_stored_record_with_todays_defaults():
 
 def test_the_readmes_table_is_the_leaderboards():
     assert headline_table(STORED.records) in README
+
+
+@pytest.mark.parametrize("benchmark", names.BENCHMARKS)
+def test_a_benchmarks_page_and_the_leaderboard_were_executed_with_todays_records(benchmark):
+    page = stored_markdown(shipped_notebooks()[benchmark])
+    own = [record for record in STORED.records if record["benchmark"] == benchmark]
+    assert ("There is no record of it yet" in page) == (not own)
+    for board in leaderboard.leading(benchmark, own):
+        assert board.sentence() in page
+        assert board.sentence() in stored_markdown(ROOT / "notebooks" / "02_leaderboard.ipynb")
 
 
 def test_each_rival_of_ccll_runs_with_the_winner_of_its_search():
