@@ -7,6 +7,7 @@ import subprocess
 import sys
 import venv
 from pathlib import Path
+from textwrap import dedent
 
 import nbformat
 import pytest
@@ -76,8 +77,14 @@ def test_the_photos_chapter_runs_with_just_the_extras_that_it_names(tmp_path):
     chapter = notebook(65)
     [extras] = re.findall(r'pip install "\.(\[.*?\])"', chapter.cells[0].source)
     assert f"clnb{extras} @" in chapter.cells[1].source
-    upload = 'upload.value = [{"content": Path(scratch.name, shown[0].path).read_bytes()}]'
-    chapter.cells.append(nbformat.v4.new_code_cell(f'{upload}\nassert "Upload" not in reply.value'))
+    upload = """
+        from datetime import datetime
+        content = Path(scratch.name, shown[0].path).read_bytes()
+        file = {"name": "mine.png", "type": "image/png", "size": len(content), "content": content}
+        upload.value = [{**file, "last_modified": datetime.now()}]
+        assert "Upload" not in reply.value
+    """
+    chapter.cells.append(nbformat.v4.new_code_cell(dedent(upload)))
     nbformat.write(chapter, tmp_path / "in.ipynb")
     venv.create(tmp_path / "fresh", with_pip=True)
     programs = tmp_path / "fresh/bin"
