@@ -118,9 +118,11 @@ def test_a_changed_block_is_never_answered_from_the_cache():
     assert not torch.allclose(calibrated(x), backbone(x))
 
 
-def test_ccll_plus_forgets_nothing_and_tries_only_the_likeliest_tasks(monkeypatch):
+@pytest.mark.parametrize("adapt", [False, True])
+def test_ccll_plus_forgets_nothing_and_tries_only_the_likeliest_tasks(monkeypatch, adapt):
     bench = clnb.Benchmark.from_dataset(blobs(range(24)), blobs(range(24), 2), 12)
-    learner = trained("ccll_plus", bench, 1, **tiny_transformer(), open_blocks=2, router_units=300)
+    own = {"open_blocks": 2, "router_units": 300, "adapt": adapt}
+    learner = trained("ccll_plus", bench, 1, **tiny_transformer(), **own)
     before, tried, evidence = scores(learner, bench, 0), [], learner.evidence
     for task in list(bench)[1:]:
         learner.learn(task)
@@ -128,6 +130,16 @@ def test_ccll_plus_forgets_nothing_and_tries_only_the_likeliest_tasks(monkeypatc
     monkeypatch.setattr(learner, "evidence", lambda x, t: tried.append(len(x)) or evidence(x, t))
     answers = learner.predict([x for x, _ in blobs(range(24), 1, seed=5)])
     assert sum(tried) == 3 * 24 and sum(a == b for a, b in enumerate(answers)) >= 20
+
+
+def test_an_adapted_router_sums_the_first_tasks_features():
+    own = {"open_blocks": 2, "router_units": 50, "adapt": True}
+    learner = trained("ccll_plus", tiny(), 2, **tiny_transformer(), **own).eval()
+    x, sums = tiny()[1].data.images / 255, learner.router.classifier
+    with torch.no_grad():
+        first, plain = (sums.lift(f).sum(0) for f in (learner.net(x, 0), learner.router.plain(x)))
+    assert torch.allclose(sums.sums[2:].sum(0), first, rtol=1e-3, atol=1e-3)
+    assert not torch.allclose(first, plain, rtol=1e-3, atol=1e-3)
 
 
 def test_l2p_trains_only_prompts_keys_and_the_tasks_own_logits():

@@ -6,7 +6,7 @@ from clnb.data import Task, TaskSpec
 from clnb.learners.ccll.ccll import CCLL
 from clnb.learners.parts.optimisers import Optimiser, rate_factor
 from clnb.learners.parts.shortlist import Shortlist
-from clnb.models import Backbone, Calibrated
+from clnb.models import Backbone, Calibrated, evaluating
 from clnb.models.backbones import is_pretrained
 from clnb.models.low_rank import correct
 from clnb.settings import Count, Size
@@ -34,7 +34,7 @@ class CCLLPlus(CCLL):
     """
 
     name = "ccll_plus"
-    added_settings = {"schedule": "one_cycle", "shortlist": 3, "router_units": 5000}
+    added_settings = {"schedule": "one_cycle", "shortlist": 3, "router_units": 5000, "adapt": False}
     defaults = {
         "pretrained": {"frozen": True, "open_blocks": 4, "rank": 4, "lr": 0.002, "norm": "frozen"}
         | {"density_rank": None}
@@ -60,11 +60,15 @@ class CCLLPlus(CCLL):
     """On a frozen pretrained network: the likeliest tasks that are tried when none is given."""
     router_units: Count = 5000
     """The random features that rank those tasks. They keep 4 × units² bytes, once."""
+    adapt: bool = False
+    """Whether the tasks are ranked through the first task's corrections. That costs a pass."""
 
     def build(self) -> None:
         super().build()
         routes = is_pretrained(self.backbone) and self.frozen
         self.router = Shortlist(self.plain_twin(), self.router_units) if routes else None
+        if routes and self.adapt:
+            self.revisits = True  # type: ignore[misc]
 
     def make_network(self) -> Calibrated:
         network = super().make_network()
@@ -86,17 +90,33 @@ class CCLLPlus(CCLL):
 
     def begin_task(self, task: Task) -> None:
         super().begin_task(task)
-        if self.router:  # the frozen features are in the cache, so this is no second look
-            for batch in Task.plain(task, 1024):
-                with self.runtime.autocast():
-                    features = self.router.features(batch.x)
-                self.router.add(features, batch, task.spec)
+        if self.router and not self.adapt:  # the features are in the cache: no second look
+            self.teach(self.router, task)
+
+    def end_task(self, task: Task) -> None:
+        super().end_task(task)
+        if self.router and self.adapt:
+            self.teach(self.router, task)
+
+    def teach(self, router: Shortlist, task: Task) -> None:
+        """Count a task's images in the router's sums."""
+        for batch in Task.plain(task, 256 if self.adapt else 1024):
+            router.add(self.shared_features(router, batch.x), batch, task.spec)
+
+    def shared_features(self, router: Shortlist, x: Tensor) -> Tensor:
+        """What ranks the tasks. It never changes after the first one."""
+        with self.runtime.autocast():
+            if not self.adapt:
+                return router.features(x)
+            with evaluating(self):
+                return self.net(x, 0).float()
 
     def scores_without_task(self, x: Tensor) -> dict[str, Tensor]:
         if not self.router:
             return super().scores_without_task(x)
+        features = self.shared_features(self.router, x)
         with self.runtime.autocast():
-            return {"task_unknown": self.router(x, self.shortlist, self.evidence)}
+            return {"task_unknown": self.router(x, features, self.shortlist, self.evidence)}
 
     def evidence(self, x: Tensor, task: int) -> Tensor:
         """What a task's own network says for each of its classes."""

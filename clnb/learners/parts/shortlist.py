@@ -41,9 +41,9 @@ class Shortlist(nn.Module):
         with evaluating(self.plain):
             return self.plain(x).float()
 
-    def forward(self, x: Tensor, length: int, expert: Expert) -> Tensor:
+    def forward(self, x: Tensor, features: Tensor, length: int, expert: Expert) -> Tensor:
         """A score for every class. Only each image's `length` likeliest tasks run on it."""
-        prior = SHARPNESS * self.classifier(self.features(x))
+        prior = SHARPNESS * self.classifier(features)
         tasks = prior.split(torch.tensor(self.starts).diff().tolist(), 1)
         likeliest = torch.stack([own.amax(1) for own in tasks], 1).topk(min(length, len(tasks)))
         scores = torch.full_like(prior, MASKED)

@@ -55,8 +55,8 @@ class L2P(Learner):
         if self.picks > self.pool:
             raise InputError(f"Bad setting picks={self.picks}: the pool has {self.pool}.")
         tokens = torch.empty(self.pool, self.prompt_length * backbone.widths[0])
-        self.prompts = nn.Parameter(tokens.uniform_(-1, 1))
-        self.keys = nn.Parameter(torch.empty(self.pool, backbone.width).uniform_(-1, 1))
+        self.prompts = nn.Parameter(tokens.uniform_(0, 0.01))
+        self.keys = nn.Parameter(torch.empty(self.pool, backbone.width).uniform_(0, 0.01))
 
     def prompted(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and how near each image is to the keys that it picked."""
