@@ -5,7 +5,7 @@ show, or else those nearest its defaults.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,11 @@ QUESTIONS = {
 }
 
 
+def with_variant(name: str, settings: Mapping[str, Any]) -> str:
+    """A method's name, and whether these settings adapt its pretrained network."""
+    return name + ", adapted" * bool(settings.get("adapt"))
+
+
 @dataclass(frozen=True)
 class Entry:
     """A method's runs on a board."""
@@ -49,7 +54,7 @@ class Entry:
     def name(self) -> str:
         """As a person would say it."""
         name = names.METHODS.get(self.runs.method, [self.runs.method])[0]
-        return name + ", adapted" * bool(self.runs.first["settings"].get("adapt"))
+        return with_variant(name, self.runs.first["settings"])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The stored records belong to today's code, and the README quotes them truly."""
 
-from pathlib import Path
-
 import nbformat
 import pytest
 
@@ -13,16 +11,20 @@ from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import key_on_any_data, published_folder, read_folder
 from clnb.plans.notebooks import shipped_notebooks
 from clnb.plans.plan import read_plan
+from tests.book.test_notebooks import ROOT, outputs
 
 STORED = read_folder(published_folder())
-ROOT = Path(__file__).parents[2]
 README = (ROOT / "README.md").read_text("utf-8")
 
 
 def stored_markdown(notebook):
-    cells = nbformat.read(notebook, 4).cells
-    outputs = [output for cell in cells for output in cell.get("outputs", [])]
-    return "\n".join(output.get("data", {}).get("text/markdown", "") for output in outputs)
+    stored = outputs(nbformat.read(notebook, 4))
+    return "\n".join(output.get("data", {}).get("text/markdown", "") for output in stored)
+
+
+@pytest.fixture(scope="module")
+def leaderboard_page():
+    return stored_markdown(ROOT / "notebooks" / "02_leaderboard.ipynb")
 
 
 def test_the_cpu_plan_makes_every_stored_record_with_todays_defaults():
@@ -37,13 +39,15 @@ def test_the_readmes_table_is_the_leaderboards():
 
 
 @pytest.mark.parametrize("benchmark", names.BENCHMARKS)
-def test_a_benchmarks_page_and_the_leaderboard_were_executed_with_todays_records(benchmark):
+def test_a_benchmarks_page_and_the_leaderboard_were_executed_with_todays_records(
+    benchmark, leaderboard_page
+):
     page = stored_markdown(shipped_notebooks()[benchmark])
     own = [record for record in STORED.records if record["benchmark"] == benchmark]
     assert ("There is no record of it yet" in page) == (not own)
     for board in leaderboard.leading(benchmark, own):
         assert board.sentence() in page
-        assert board.sentence() in stored_markdown(ROOT / "notebooks" / "02_leaderboard.ipynb")
+        assert board.sentence() in leaderboard_page
 
 
 def test_each_rival_of_ccll_runs_with_the_winner_of_its_search():
