@@ -39,7 +39,7 @@ class Learner(Configured, nn.Module):
     """
 
     name: ClassVar[str]
-    revisits: ClassVar[bool] = False
+    revisits = False
     """Whether the method sees a task's data more than once, even in a one-pass benchmark."""
     joint: ClassVar[bool] = False
     """Whether it trains only in `finish`, so that only the matrix's last row exists."""

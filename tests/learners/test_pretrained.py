@@ -137,9 +137,28 @@ def test_an_adapted_router_sums_the_first_tasks_features():
     learner = trained("ccll_plus", tiny(), 2, **tiny_transformer(), **own).eval()
     x, sums = tiny()[1].data.images / 255, learner.router.classifier
     with torch.no_grad():
-        first, plain = (sums.lift(f).sum(0) for f in (learner.net(x, 0), learner.router.plain(x)))
+        first, plain = (
+            sums.lift(f).sum(0) for f in (learner.net(x, 0), learner.make_backbone()(x))
+        )
     assert torch.allclose(sums.sums[2:].sum(0), first, rtol=1e-3, atol=1e-3)
     assert not torch.allclose(first, plain, rtol=1e-3, atol=1e-3)
+
+
+def test_ccll_plus_starts_a_head_at_zero_and_ends_a_task_on_its_mean_weights(monkeypatch):
+    bench, own = tiny(), {"open_blocks": 2, "router_units": 50, "average": 1}
+    learner = trained("ccll_plus", bench, 1, **tiny_transformer(), **own)
+    heads, step = [], learner.step
+
+    def watched(loss):
+        heads.append(learner.heads[1].weight.detach().clone())
+        loss = step(loss)
+        heads.append(learner.heads[1].weight.detach().clone())
+        return loss
+
+    monkeypatch.setattr(learner, "step", watched)
+    learner.learn(bench[1])
+    assert len(heads) > 2 and not heads[0].any()
+    torch.testing.assert_close(learner.heads[1].weight, torch.stack(heads[1::2]).mean(0))
 
 
 def test_l2p_trains_only_prompts_keys_and_the_tasks_own_logits():

@@ -1,15 +1,16 @@
 """CCLL's promises, kept with other modules and another schedule."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from clnb.data import Task, TaskSpec
+from clnb.data import Batch, Task, TaskSpec
 from clnb.learners.ccll.ccll import CCLL
+from clnb.learners.parts.averaging import WeightAverage
 from clnb.learners.parts.optimisers import Optimiser, rate_factor
 from clnb.learners.parts.shortlist import Shortlist
 from clnb.models import Backbone, Calibrated, evaluating
 from clnb.models.backbones import is_pretrained
 from clnb.models.low_rank import correct
-from clnb.settings import Count, Size
+from clnb.settings import Count, Share, Size
 
 
 class CCLLPlus(CCLL):
@@ -21,7 +22,8 @@ class CCLLPlus(CCLL):
 
     On a pretrained network, the last `open_blocks` get the corrections, dense layers included, and
     the base is frozen from the start. The frozen features then rank the tasks, and an image of
-    unknown task goes through only the likeliest few.
+    unknown task goes through only the likeliest few. The rule `router` is that ranking's own
+    answer, with no such pass.
 
     Citation: this project's own, on Singh et al., NeurIPS 2020. The correction follows RKR (Singh
     et al., CVPR 2021), and the schedule Smith and Topin, arXiv 1708.07120, 2017.
@@ -34,10 +36,17 @@ class CCLLPlus(CCLL):
     """
 
     name = "ccll_plus"
-    added_settings = {"schedule": "one_cycle", "shortlist": 3, "router_units": 5000, "adapt": False}
+    added_settings = {
+        "schedule": "one_cycle",
+        "average": 0.0,
+        "zero_head": False,
+        "shortlist": 3,
+        "router_units": 5000,
+        "adapt": False,
+    }
     defaults = {
         "pretrained": {"frozen": True, "open_blocks": 4, "rank": 4, "lr": 0.002, "norm": "frozen"}
-        | {"density_rank": None}
+        | {"density_rank": None, "average": 0.25, "zero_head": True}
     }
 
     lr = 0.005
@@ -55,6 +64,10 @@ class CCLLPlus(CCLL):
     """`False` is another way to say `schedule=steps`."""
     mirror_test: bool = True
     """Whether an answer averages an image and its mirror, where training mirrors images too."""
+    average: Share = 0
+    """A task ends on an average of its weights, over about this share of its steps."""
+    zero_head: bool = False
+    """Whether a new head starts at zero. A random one's first gradients spoil good features."""
 
     shortlist: Count = 3
     """On a frozen pretrained network: the likeliest tasks that are tried when none is given."""
@@ -65,10 +78,12 @@ class CCLLPlus(CCLL):
 
     def build(self) -> None:
         super().build()
-        routes = is_pretrained(self.backbone) and self.frozen
-        self.router = Shortlist(self.plain_twin(), self.router_units) if routes else None
-        if routes and self.adapt:
-            self.revisits = True  # type: ignore[misc]
+        self.averages = WeightAverage(self.average) if self.average else None
+        self.router: Shortlist | None = None
+        if is_pretrained(self.backbone) and self.frozen:
+            plain = None if self.adapt else self.plain_twin()
+            self.router = Shortlist(self.net.network.width, self.router_units, plain)
+            self.revisits = self.adapt
 
     def make_network(self) -> Calibrated:
         network = super().make_network()
@@ -85,15 +100,31 @@ class CCLLPlus(CCLL):
 
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)
+        for weight in self.heads[-1].parameters() if self.zero_head else ():
+            nn.init.zeros_(weight)
         if self.router:
             self.router.grow(spec)
 
     def begin_task(self, task: Task) -> None:
         super().begin_task(task)
+        if self.averages:
+            self.averages.start(self.unfrozen())
         if self.router and not self.adapt:  # the features are in the cache: no second look
             self.teach(self.router, task)
 
+    def unfrozen(self) -> nn.Module:
+        """The weights that the current task trains."""
+        return nn.ParameterList(weight for weight in self.parameters() if weight.requires_grad)
+
+    def observe(self, batch: Batch) -> Tensor:
+        loss = super().observe(batch)
+        if self.averages:
+            self.averages.update(self.unfrozen())
+        return loss
+
     def end_task(self, task: Task) -> None:
+        if self.averages:
+            self.averages.copy_to(self.unfrozen())
         super().end_task(task)
         if self.router and self.adapt:
             self.teach(self.router, task)
@@ -105,18 +136,16 @@ class CCLLPlus(CCLL):
 
     def shared_features(self, router: Shortlist, x: Tensor) -> Tensor:
         """What ranks the tasks. It never changes after the first one."""
-        with self.runtime.autocast():
-            if not self.adapt:
-                return router.features(x)
-            with evaluating(self):
-                return self.net(x, 0).float()
+        with self.runtime.autocast(), evaluating(self):
+            return (router.plain(x) if router.plain else self.net(x, 0)).float()
 
     def scores_without_task(self, x: Tensor) -> dict[str, Tensor]:
         if not self.router:
             return super().scores_without_task(x)
-        features = self.shared_features(self.router, x)
+        prior = self.router.classifier(self.shared_features(self.router, x))
         with self.runtime.autocast():
-            return {"task_unknown": self.router(x, features, self.shortlist, self.evidence)}
+            scores = self.router(x, prior, self.shortlist, self.evidence)
+        return {"task_unknown": scores, "router": prior}
 
     def evidence(self, x: Tensor, task: int) -> Tensor:
         """What a task's own network says for each of its classes."""

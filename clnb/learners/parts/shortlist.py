@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from clnb.data import Batch, TaskSpec
-from clnb.models import Backbone, evaluating
+from clnb.models import Backbone
 from clnb.models.heads import MASKED
 from clnb.models.readouts import RandomRidge
 
@@ -21,9 +21,9 @@ Expert = Callable[[Tensor, int], Tensor]
 class Shortlist(nn.Module):
     """A closed-form classifier over all tasks' classes. It keeps sums, and no image."""
 
-    def __init__(self, plain: Backbone, units: int) -> None:
+    def __init__(self, width: int, units: int, plain: Backbone | None) -> None:
         super().__init__()
-        self.plain, self.classifier = plain, RandomRidge(plain.width, units, RIDGE)
+        self.plain, self.classifier = plain, RandomRidge(width, units, RIDGE)
         self.starts = [0]  # each task's first column
 
     def grow(self, spec: TaskSpec) -> None:
@@ -36,14 +36,9 @@ class Shortlist(nn.Module):
         places = (batch.y[:, None] == batch.y.new_tensor(spec.outputs)).int().argmax(1)
         self.classifier.add(features, self.starts[spec.index] + places)
 
-    def features(self, x: Tensor) -> Tensor:
-        """What the network makes of images with no task's corrections."""
-        with evaluating(self.plain):
-            return self.plain(x).float()
-
-    def forward(self, x: Tensor, features: Tensor, length: int, expert: Expert) -> Tensor:
-        """A score for every class. Only each image's `length` likeliest tasks run on it."""
-        prior = SHARPNESS * self.classifier(features)
+    def forward(self, x: Tensor, prior: Tensor, length: int, expert: Expert) -> Tensor:
+        """The classifier's `prior`, plus the evidence of each image's `length` likeliest tasks."""
+        prior = SHARPNESS * prior
         tasks = prior.split(torch.tensor(self.starts).diff().tolist(), 1)
         likeliest = torch.stack([own.amax(1) for own in tasks], 1).topk(min(length, len(tasks)))
         scores = torch.full_like(prior, MASKED)

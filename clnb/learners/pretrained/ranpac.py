@@ -56,7 +56,7 @@ class RanPAC(ClosedForm):
     def build(self) -> None:
         super().build()
         if self.adapt:
-            self.revisits = True  # type: ignore[misc]
+            self.revisits = True
             self.net.backbone = with_corrections(self.net.backbone, self.rank)
 
     def fit(
