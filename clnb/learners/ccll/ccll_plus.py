@@ -32,7 +32,8 @@ class CCLLPlus(CCLL):
     only scaled, as in CCLL, so it suits ResNets better than LeNet.
 
     Defaults: compared on held-out training images of `cifar100_10`, with three tasks, short
-    schedules and one seed; its chapter shows which. Other benchmarks are untuned.
+    schedules and one seed; its chapter shows which. DINOv2's were compared on held-out images too,
+    with a quarter of the data. Other benchmarks are untuned.
     """
 
     name = "ccll_plus"
