@@ -71,4 +71,5 @@ BACKBONES = {
     "resnet18": "ResNet-18",
     "resnet32": "ResNet-32",
     "facebook/dinov2-small": "DINOv2-small, pretrained without labels on 142 million web photos",
+    "vit_small_patch16_224.augreg_in21k_ft_in1k": "ViT-S/16, pretrained on ImageNet-21k's labels",
 }
