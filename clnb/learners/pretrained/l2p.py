@@ -27,7 +27,8 @@ class L2P(Learner):
     test time, when a batch holds one task and so gives that task away. Prompts get no position
     embedding. With `open_blocks` they enter at the first open block.
 
-    Defaults: the authors', for their batch of 16.
+    Defaults: the authors', for their batch of 16. They fail on DINOv2, so give a `backbone` that
+    was pretrained with labels, such as `vit_small_patch16_224.augreg_in21k_ft_in1k`.
     """
 
     name = "l2p"
