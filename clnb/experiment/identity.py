@@ -11,6 +11,7 @@ from typing import Any
 from clnb.data import BENCHMARKS, Benchmark, Options, Protocol
 from clnb.data.samples import fingerprint
 from clnb.learners import Learner, methods
+from clnb.models.backbones import is_pretrained
 from clnb.settings import declared
 
 IDENTITY = ("method", "benchmark", "seed", "settings", "fingerprint", "code")
@@ -87,14 +88,24 @@ def lacking_settings(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def completed(record: dict[str, Any]) -> dict[str, Any]:
-    """A stored record, with each setting that it lacks whose default is not what it ran with."""
+    """A stored record, with each setting whose default is no longer what it ran with."""
     method, lacking = library_method(record), lacking_settings(record)
-    unused = method.unused_settings(record["settings"] | lacking) if method else ()
-    moved = {n: v for n, v in lacking.items() if getattr(method, n, v) != v and n not in unused}
+    if not method:
+        return record
+    settings = record["settings"] | lacking
+    unused, today = method.unused_settings(settings), {}
+    if is_pretrained(settings.get("backbone")):
+        today = method.defaults.get(record["benchmark"], {}) | method.defaults.get("pretrained", {})
+    usual = {n: getattr(method, n, v) for n, v in lacking.items()} | today
+    moved = {
+        name: settings[name]
+        for name, default in usual.items()
+        if settings[name] != default and name not in {*unused, *record["changed"]}
+    }
     if not moved:
         return record
     return record | {
         "settings": record["settings"] | moved,
-        "implied": [*record.get("implied", ()), *moved],
+        "implied": [*record.get("implied", ()), *(name for name in moved if name in lacking)],
         "changed": record["changed"] | moved,
     }

@@ -10,8 +10,9 @@ from clnb.learners.base import Learner
 from clnb.learners.parts.closed_form import ON_PHOTOS
 from clnb.learners.parts.ranges import Around
 from clnb.models.heads import MASKED
-from clnb.models.pretrained import DEFAULT
 from clnb.settings import Count, Strength
+
+SUPERVISED = "vit_small_patch16_224.augreg_in21k_ft_in1k"
 
 
 class L2P(Learner):
@@ -27,14 +28,14 @@ class L2P(Learner):
     test time, when a batch holds one task and so gives that task away. Prompts get no position
     embedding. With `open_blocks` they enter at the first open block.
 
-    Defaults: the authors', for their batch of 16. They fail on DINOv2, so give a `backbone` that
-    was pretrained with labels, such as `vit_small_patch16_224.augreg_in21k_ft_in1k`.
+    Defaults: the authors', for their batch of 16. They fail on DINOv2, so on photos the backbone is
+    a ViT-S/16 that was pretrained with labels, as their ViT-B/16 was.
     """
 
     name = "l2p"
     scenarios = ("class",)
     needs_boundaries = True
-    defaults = ON_PHOTOS
+    defaults = dict.fromkeys(ON_PHOTOS, {"backbone": SUPERVISED})
     search_space = {"strength": Around(5)}
 
     optimiser, lr, momentum, weight_decay = "adam", 0.001875, 0.9, 0.0
@@ -52,7 +53,7 @@ class L2P(Learner):
         super().build()
         backbone = self.net.backbone
         if len(getattr(backbone, "shapes", [()])[0]) != 2:
-            raise InputError(f"L2P needs a pretrained transformer, such as backbone={DEFAULT}.")
+            raise InputError(f"L2P needs a pretrained transformer, such as backbone={SUPERVISED}.")
         if self.picks > self.pool:
             raise InputError(f"Bad setting picks={self.picks}: the pool has {self.pool}.")
         tokens = torch.empty(self.pool, self.prompt_length * backbone.widths[0])
