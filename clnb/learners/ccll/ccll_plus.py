@@ -6,6 +6,7 @@ from clnb.data import Batch, Task, TaskSpec
 from clnb.learners.ccll.ccll import CCLL
 from clnb.learners.parts.averaging import WeightAverage
 from clnb.learners.parts.optimisers import Optimiser, rate_factor
+from clnb.learners.parts.penalty import trainable
 from clnb.learners.parts.shortlist import Shortlist
 from clnb.models import Backbone, Calibrated, evaluating
 from clnb.models.backbones import is_pretrained
@@ -84,7 +85,7 @@ class CCLLPlus(CCLL):
         if is_pretrained(self.backbone) and self.frozen:
             plain = None if self.adapt else self.plain_twin()
             self.router = Shortlist(self.net.network.width, self.router_units, plain)
-            self.revisits = self.adapt
+            self.revisits |= self.adapt
 
     def make_network(self) -> Calibrated:
         network = super().make_network()
@@ -115,7 +116,7 @@ class CCLLPlus(CCLL):
 
     def unfrozen(self) -> nn.Module:
         """The weights that the current task trains."""
-        return nn.ParameterList(weight for weight in self.parameters() if weight.requires_grad)
+        return nn.ParameterList(trainable(self).values())
 
     def observe(self, batch: Batch) -> Tensor:
         loss = super().observe(batch)
