@@ -6,12 +6,16 @@ A stored run keeps its key when a setting is added, because a setting at its ear
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from clnb.data import BENCHMARKS, Benchmark, Options, Protocol
 from clnb.data.samples import fingerprint
+from clnb.errors import InputError
 from clnb.learners import Learner, methods
-from clnb.models.backbones import is_pretrained
 from clnb.settings import declared
 
 IDENTITY = ("method", "benchmark", "seed", "settings", "fingerprint", "code")
@@ -93,19 +97,31 @@ def completed(record: dict[str, Any]) -> dict[str, Any]:
     if not method:
         return record
     settings = record["settings"] | lacking
-    unused, today = method.unused_settings(settings), {}
-    if is_pretrained(settings.get("backbone")):
-        today = method.defaults.get(record["benchmark"], {}) | method.defaults.get("pretrained", {})
-    usual = {n: getattr(method, n, v) for n, v in lacking.items()} | today
-    moved = {
+    unused, changed = method.unused_settings(settings), dict(record["changed"])
+    # A setting that is named, such as the backbone, can bring other defaults with it.
+    while moved := {
         name: settings[name]
-        for name, default in usual.items()
-        if settings[name] != default and name not in {*unused, *record["changed"]}
-    }
-    if not moved:
+        for name, default in _defaults_today(method, record, changed).items()
+        if settings[name] != default and name not in {*unused, *changed}
+    }:
+        changed |= moved
+    if changed == record["changed"]:
         return record
+    added = {name: value for name, value in lacking.items() if name in changed}
     return record | {
-        "settings": record["settings"] | moved,
-        "implied": [*record.get("implied", ()), *(name for name in moved if name in lacking)],
-        "changed": record["changed"] | moved,
+        "settings": record["settings"] | added,
+        "implied": [*record.get("implied", ()), *added],
+        "changed": changed,
     }
+
+
+def _defaults_today(
+    method: type[Learner], record: Mapping[str, Any], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What the method's settings would be now. A user's benchmark is not here to be asked."""
+    if shipped := BENCHMARKS.get(record["benchmark"]):
+        protocol = replace(shipped.protocol, boundaries=given.get("boundaries", True))
+        own = {name: given[name] for name in given.keys() & declared(method).keys()}
+        with suppress(InputError):  # a value that is refused today must not lock the record
+            return to_jsonable_python(method.resolve(protocol, own, check=False))
+    return {name: getattr(method, name, old) for name, old in lacking_settings(record).items()}

@@ -12,7 +12,7 @@ from torch import nn
 
 import clnb
 from clnb.data import Augmentation
-from clnb.experiment.records import published_folder, read_record, run_key
+from clnb.experiment.records import published_folder, read_record, record_path, run_key
 from clnb.experiment.setup import Setup
 from clnb.learners import ER
 from tests.support import small_cnn, tiny
@@ -40,6 +40,24 @@ def from_cell(source):
     scope = {"__name__": "__main__"}
     exec(source, scope)
     return scope["Mine"]
+
+
+def test_every_stored_records_command_gives_the_settings_that_it_ran_with():
+    for record in clnb.report.select(clnb.report.load(), seed=0):
+        today = Setup.resolve(record["method"], record["benchmark"], 0, record["changed"]).settings
+        shared = today.keys() & record["settings"].keys()
+        assert {n: today[n] for n in shared} == {n: record["settings"][n] for n in shared}
+
+
+def test_a_record_names_a_setting_whose_default_has_moved_and_keeps_its_key(monkeypatch):
+    stored = clnb.report.select(
+        clnb.report.load(), method="er", benchmark="split_mnist", changed={}
+    )
+    path = record_path(published_folder(), stored[0])
+    monkeypatch.setitem(ER.defaults, "split_mnist", ER.defaults["split_mnist"] | {"lr": 0.5})
+    record = read_record(path)
+    assert record["changed"] == {"lr": stored[0]["settings"]["lr"]}
+    assert run_key(record) == run_key(stored[0])
 
 
 def test_every_stored_record_keeps_the_key_in_its_name():

@@ -208,14 +208,3 @@ def test_what_cannot_work_is_refused(monkeypatch):
     ]:
         with pytest.raises(InputError, match=cause):
             attempt()
-
-
-@pytest.mark.parametrize("method", ["l2p", "ccll_plus", "ranpac"])
-def test_a_stored_pretrained_runs_command_gives_its_settings_though_a_default_moved(method):
-    stored = clnb.report.select(clnb.report.load(), method=method, seed=0)
-    pretrained = [record for record in stored if record["settings"].get("image_size")]
-    assert pretrained
-    for record in pretrained:
-        today = Setup.resolve(method, record["benchmark"], 0, record["changed"]).settings
-        shared = today.keys() & record["settings"].keys() - {"milestones"}
-        assert {n: today[n] for n in shared} == {n: record["settings"][n] for n in shared}
