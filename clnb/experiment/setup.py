@@ -80,9 +80,12 @@ class Setup:
         """This run as an older release began it. `began` is the identity in its checkpoint."""
         known = self.given | began.get("settings", {}).keys()
         earlier = {n: v for n, v in self.method.earlier_settings().items() if n not in known}
+        former = self.method.former_defaults.get(self.protocol.name, {}) if earlier else {}
+        then = began.get("settings", {})
+        earlier |= {n: then[n] for n in former.keys() - self.given if then.get(n) == former[n]}
         if "revision" not in began:  # a method's default then beat what `from_dataset` was given
             stated = self.protocol.stated.keys() - self.given - {"backbone"}
-            earlier |= {n: v for n, v in began.get("settings", {}).items() if n in stated}
+            earlier |= {n: v for n, v in then.items() if n in stated}
         revision = min(began.get("revision", 1), self._revision())
         return replace(self, learner_settings=self.learner_settings | earlier, revision=revision)
 

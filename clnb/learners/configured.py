@@ -69,6 +69,8 @@ class Configured:
         "backbone_weights": None,
     }
     """Settings that came after a release, each with the value that behaves as the release did."""
+    former_defaults: ClassVar[dict[str, dict[str, Any]]] = {}
+    """By benchmark, the defaults that moved as a setting was added. Older checkpoints keep them."""
     revision = 1
     """Raise it when a correction changes the method's numbers, so that older runs count as stale.
 

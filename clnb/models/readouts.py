@@ -105,6 +105,22 @@ class Discriminant(ClassMeans):
         return weight, (weight * means).sum(1) / -2
 
 
+class RoundedDiscriminant(Discriminant):
+    """For a few samples a class: features of length 1, and Σ + `rounding` × its mean variance."""
+
+    def __init__(self, width: int, rounding: float = 3) -> None:
+        super().__init__(width, shrinkage=1)
+        self.rounding = rounding
+
+    def lift(self, features: Tensor) -> Tensor:
+        return F.normalize(features)
+
+    def solution(self) -> tuple[Tensor, Tensor]:
+        added = self.rounding * (self.scatter.diagonal().mean() / self.counts.sum()).item() + 1e-6
+        self.shrinkage = added / (1 + added)
+        return super().solution()
+
+
 class RandomRidge(ClassMeans):
     """Ridge regression from `units` random features, ReLU(xW), to one-hot labels."""
 
