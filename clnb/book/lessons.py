@@ -18,7 +18,7 @@ def say(text: str) -> None:
     display(Markdown(" ".join(text.split())))
 
 
-def verdict(first: Records, second: Records, name: str = "acc") -> str:
+def verdict(first: Records, second: Records, name: str = "score") -> str:
     """The paired difference `first` minus `second`, and whether its seeds are enough to call it."""
     difference = paired(first, second, name)
     if not difference.clear:

@@ -49,6 +49,8 @@ def variants(
     header = ["Run", "ACC", "Minus the first", "Training TFLOPs", "Stored MB", "Seeds"]
     machines = Runs([record for runs in found for record in runs.records]).hardware
     notes = [f"Measured on {machines}."] * bool(machines)
+    if any(runs.records and runs.first["settings"].get("scenario") == "class" for runs in found):
+        notes.append("ACC is among all classes.")
     notes += flop_notes(record for runs in found for record in runs.records)
     notes += [SPREADS] * any(len(runs.records) > 1 for runs in found)
     notes += [f"Every row has {spell(shared)}."] * bool(shared)
@@ -56,10 +58,10 @@ def variants(
 
 
 def _scores(runs: Runs, first: Runs) -> list[str]:
-    gap = None if runs is first else difference(runs, first)
+    gap = None if runs is first else difference(runs, first, "score")
     margin = f" ± {gap.margin:.1f}" if gap and gap.margin is not None else ""
     return [
-        plus_minus(summary(runs, "acc")),
+        plus_minus(summary(runs, "score")),
         f"{gap.mean:+.1f}{margin}" if gap else "",
         f"{fmean(record['train_flops'] for record in runs.records) / 1e12:.2f}",
         f"{fmean(record['stored_bytes'] for record in runs.records) / 1e6:.1f}",

@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
@@ -133,7 +134,8 @@ def execute(
         # The first optimiser would import this, on training's clock.
         importlib.import_module("torch._dynamo")
         title = f"{identity['method']} on {benchmark.name}"
-        shown: dict[str, Any] = {"mininterval": 0.5} if progress else {"disable": True}
+        pause = float(os.environ.get("TQDM_MININTERVAL", 0.5))  # a plan's workers set it
+        shown: dict[str, Any] = {"mininterval": pause} if progress else {"disable": True}
         bar = stack.enter_context(tqdm(desc=title, leave=False, **shown))
         done = Loop(learner, benchmark, saves, bar, started, on_step, tensorboard).run()
         record = _record(setup, identity, learner, done, commit)

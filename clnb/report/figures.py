@@ -150,7 +150,7 @@ def plot_cost(records: Records, cost: str = "stored_bytes") -> Figure:
 
 
 def plot_setting(
-    records: Records, setting: str, name: str = "acc", along: Sequence[str] = ()
+    records: Records, setting: str, name: str = "score", along: Sequence[str] = ()
 ) -> Figure:
     """A score against a setting such as `memory`. Bars are one standard deviation.
 
@@ -169,7 +169,8 @@ def plot_setting(
             points += [(line, r["settings"][setting], score(r, name)) for r in row.records]
         marks = _marks(points)
         sns.lineplot(**marks, errorbar="sd", err_style="bars", markers=True, dashes=False, ax=ax)
-        _finish(ax, setting, ACC if name == "acc" else name.upper())
+        labels = {"acc": ACC, "score": f"ACC (%), {asked(rows[0])}"}
+        _finish(ax, setting, labels.get(name, name.upper()))
     return figure
 
 

@@ -13,7 +13,7 @@ from clnb import moved
 from clnb.errors import InputError
 from clnb.experiment.run import run
 from clnb.report.drawing import COLOURS, SCREEN_DPI, image_tag
-from clnb.report.figures import ACC, draw_matrix, mean_matrix, plain
+from clnb.report.figures import asked, draw_matrix, mean_matrix, plain
 from clnb.report.loading import Records, as_records
 from clnb.report.runs import Runs, Section, sections
 from clnb.report.scores import plus_minus, summary
@@ -156,10 +156,13 @@ def memory_slider(records: Records | None = None, along: Sequence[str] = ()) -> 
         label = row.label_without("memory", *along)
         by_size.setdefault(row.first["settings"]["memory"], {})[label] = row
     labels = list(dict.fromkeys(label for rows in by_size.values() for label in rows))
+    fixed = {bool(record["settings"].get("fixed_memory")) for record in having}
+    slots_are = "slots" if len(fixed) > 1 else "slots in all" if any(fixed) else "slots a task"
+    accuracy = f"ACC (%), {asked(section.rows[0])}"
 
     def views() -> Iterator[tuple[int, Figure]]:
         for size, rows in sorted(by_size.items()):
-            found = [summary(rows[label], "acc") if label in rows else None for label in labels]
+            found = [summary(rows[label], "score") if label in rows else None for label in labels]
             texts = [
                 f"{plus_minus(own)} (seeds {seed_list(rows[label].seeds)})" if own else "not run"
                 for label, own in zip(labels, found, strict=True)
@@ -167,12 +170,12 @@ def memory_slider(records: Records | None = None, along: Sequence[str] = ()) -> 
             figure, ax = plt.subplots(figsize=(6.4, 1.2 + 0.35 * len(labels)), layout="constrained")
             bars = ax.barh(list(map(plain, labels)), [own[0] if own else 0 for own in found])
             ax.bar_label(bars, texts, padding=4, fontsize=8)
-            ax.set(xlim=(0, 135), xticks=range(0, 101, 20), xlabel=ACC)
-            ax.set_title(plain(f"{size} slots a task: {section.title}"))
+            ax.set(xlim=(0, 135), xticks=range(0, 101, 20), xlabel=accuracy)
+            ax.set_title(plain(f"{size} {slots_are}: {section.title}"))
             ax.invert_yaxis()
             yield size, figure
 
-    return choose(views(), "Bars of each method's accuracy.", "Slots a task", slider=True)
+    return choose(views(), "Bars of each method's accuracy.", slots_are.capitalize(), slider=True)
 
 
 def __getattr__(name: str) -> Any:

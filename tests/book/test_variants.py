@@ -1,5 +1,7 @@
 """Tables of stored runs that differ in a few settings."""
 
+import clnb
+from clnb.book.lessons import verdict
 from clnb.book.variants import variants
 
 
@@ -9,3 +11,15 @@ def test_a_variant_with_no_record_says_so_with_a_command_that_any_shell_takes():
     assert grid.commands == [
         "clnb run ccll split_digits --set epochs=2 --set 'milestones=[0.6,0.85]'"
     ]
+
+
+def test_variants_and_verdicts_go_by_the_scenarios_score():
+    shared = {"scenario": "class", "tasks": 2, "fraction": 0.1, "epochs": 1, "backbone": "mlp"}
+    first, second = (clnb.run(m, "split_digits", **shared) for m in ("finetune", "er"))
+    gap = second.score - first.score
+    assert abs(gap - (second.acc - first.acc)) > 1
+    rows, records = [("finetune", {}), ("er", {})], [first.record, second.record]
+    grid = variants("Replay", "split_digits", rows, records, **shared)
+    assert grid.rows[1][1:3] == [f"{second.score:.2f}", f"{gap:+.1f}"]
+    assert "ACC is among all classes." in grid.notes
+    assert verdict([second], [first]).startswith(f"{gap:+.2f}")

@@ -157,3 +157,12 @@ def test_a_file_that_is_not_a_learner_is_refused(tmp_path):
     torch.save({"weights": torch.ones(1)}, tmp_path / "pickle.pt")
     with pytest.raises(clnb.InputError, match="Cannot read"):
         clnb.load(tmp_path / "pickle.pt")
+
+
+def test_the_progress_bar_is_as_slow_as_a_plans_worker_asks(monkeypatch, capsys):
+    lines = {}
+    for pause in ("0", "3600"):
+        monkeypatch.setenv("TQDM_MININTERVAL", pause)
+        clnb.run("finetune", "permuted_digits", tasks=1, fraction=0.2, progress=True)
+        lines[pause] = capsys.readouterr().err.count("finetune on")
+    assert lines["3600"] <= 3 < lines["0"]

@@ -28,3 +28,9 @@ def record(method="er", seed=0, acc=80.0, benchmark="permuted_digits", fields=No
         "fingerprint": "abc",
         "hardware": {"processor": "Some CPU", "gpu": None},
     } | (fields or {})
+
+
+def among_all(score, **others):
+    """A record under `scenario=class` that ends at `score`, and at 80 with the task known."""
+    also = {"task_unknown": [[85.0, None], [score, score]]}
+    return record(fields={"also": also}, scenario="class", **others)

@@ -11,8 +11,8 @@ import clnb
 from clnb import report
 from clnb.book import pages
 from clnb.book.pages import benchmark_page
-from clnb.report import drawing
-from tests.report.support import record
+from clnb.report import drawing, widgets
+from tests.report.support import among_all, record
 
 plt.switch_backend("agg")
 
@@ -118,3 +118,16 @@ def test_a_page_puts_the_best_method_first(shown):
 def test_many_changed_settings_leave_room_for_the_axes(plot):
     changed = {f"setting_number_{n}": 0.0005 for n in range(7)}
     assert drawing.png(plot([record("er", **changed), record("ctn", **changed)]))
+
+
+def test_a_memory_sweep_draws_the_scenarios_score(monkeypatch):
+    records = [among_all(20.0 + n, memory=n, fixed_memory=True) for n in (10, 20)]
+    (ax,) = report.plot_setting(records, "memory").axes
+    assert lines(ax) == [[[10, 30], [20, 40]]] and "among all classes" in ax.get_ylabel()
+    (ax,) = report.plot_setting(records, "memory", "acc").axes
+    assert lines(ax) == [[[10, 80], [20, 80]]] and "task known" in ax.get_ylabel()
+
+    monkeypatch.setattr(widgets, "choose", lambda views, *_, **__: dict(views))
+    (ax,) = report.memory_slider(records)[20].axes
+    assert ax.patches[0].get_width() == 40 and "among all classes" in ax.get_xlabel()
+    assert ax.get_title().startswith("20 slots in all")
