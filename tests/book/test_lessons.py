@@ -28,7 +28,10 @@ def test_a_verdict_calls_only_what_the_seeds_support():
     record = clnb.run("finetune", "permuted_digits", tasks=1, fraction=0.02, progress=False).record
 
     def runs(*scores):
-        return [record | {"seed": seed, "acc": acc} for seed, acc in enumerate(scores)]
+        return [
+            record | {"seed": seed, "acc": acc, "matrix": [[acc]]}
+            for seed, acc in enumerate(scores)
+        ]
 
     base = runs(50, 50, 50)
     assert lessons.verdict(runs(55, 56, 55), base).endswith("a clear rise")
