@@ -24,11 +24,11 @@ parts:
     chapters:
       - glob: notebooks/4[0-47]*
       - glob: notebooks/5[034]*
+      - glob: notebooks/70*
       - file: book/not_run
         sections:
           - glob: notebooks/4[5689]*
           - glob: notebooks/5[12]*
-          - glob: notebooks/70*
   - caption: Beyond
     chapters:
       - glob: notebooks/6[0-7]*

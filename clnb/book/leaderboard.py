@@ -12,10 +12,10 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from clnb.book import names, rivals
+from clnb.book import names, others, rivals
 from clnb.book.papers.matching import INCIDENTAL, SIZE, VARIANTS, standing
 from clnb.book.papers.published import PAPERS, Cell, paper
-from clnb.experiment.identity import run_key, superseded
+from clnb.experiment.identity import key_on_any_data, run_key, superseded
 from clnb.experiment.records import Record
 from clnb.learners import methods
 from clnb.report.drawing import COLOURS
@@ -245,6 +245,8 @@ def _shown_elsewhere(
     """The runs that other pages show, each with its claim to stand, and the papers' main rows."""
     planned = rivals.latest(rivals.entries("ccll_rivals", benchmark, records, tuning=False))
     shown, published = {run_key(entry.record): 1 for entry in planned if entry.record}, {}
+    checked = others.keys_of("three_scenarios")  # its ER has a memory of its own size
+    shown |= {run_key(record): 1 for record in records if key_on_any_data(record) in checked}
     tables = [table for name in PAPERS for table in paper(name).tables.values() if table.main]
     for cell in (c for t in tables for p in t.parts if p.benchmark == benchmark for c in p.cells):
         if cell.settings.keys() <= {"backbone"}:

@@ -59,6 +59,12 @@ def planned(row: Published) -> list[Run]:
 
 
 @cache
+def keys_of(plan: str) -> frozenset[str]:
+    """The keys of a plan's runs."""
+    return frozenset(run.key for run in _runs(plan))
+
+
+@cache
 def _runs(plan: str) -> list[Run]:
     return read_plan(plan).runs
 

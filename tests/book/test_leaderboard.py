@@ -62,3 +62,14 @@ def test_the_front_pages_picture_is_of_todays_records(tmp_path):
     files = tmp_path / "now.png", Path(__file__).parents[2] / "book/static/forgetting.png"
     now, stored = (np.asarray(Image.open(f).convert("L").resize((100, 40)), float) for f in files)
     assert abs(now - stored).mean() < 3, "run `make notebooks`"
+
+
+@pytest.mark.parametrize("scenario", ["task", "domain", "class"])
+def test_a_run_beside_another_persons_figure_is_in_its_ranking(scenario):
+    wanted = {row.method for row in others.PUBLISHED if row.settings == {"scenario": scenario}}
+    (board,) = (
+        board
+        for board in leaderboard.boards("split_mnist", RECORDS)
+        if board.scenario == scenario and board.first["settings"]["epochs"] > 1
+    )
+    assert {entry.runs.method for entry in board.entries} == wanted

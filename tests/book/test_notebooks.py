@@ -118,3 +118,11 @@ def test_a_failed_install_stops_with_its_cause(monkeypatch):
     for source in {tagged(nbformat.read(path, 4), "install")[0].source for path in NOTEBOOKS}:
         with pytest.raises(RuntimeError, match="repository not found"):
             exec(source, {})
+
+
+def test_the_contents_list_no_benchmark_with_records_as_not_run():
+    parts = yaml.safe_load((ROOT / "_toc.yml").read_text("utf-8"))["parts"]
+    (page,) = (c for part in parts for c in part["chapters"] if c.get("file") == "book/not_run")
+    listed = [path for each in page["sections"] for path in ROOT.glob(f"{each['glob']}.ipynb")]
+    stored = {record.parent.name for record in ROOT.glob("book/results/*/*.json")}
+    assert listed and not stored & {path.stem.partition("_")[2] for path in listed}
