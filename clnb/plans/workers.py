@@ -6,9 +6,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 
 import torch
 from filelock import Timeout
+from jupyter_core.utils import ensure_event_loop
 
 from clnb.plans.jobs import Job, claim_and_perform
 from clnb.plans.kernel import Kernel
@@ -47,15 +49,16 @@ def run_here(
     queue = deque((job, 0.0) for job in jobs)
 
     def work(kernel: Kernel) -> None:
-        while not kernel.stopped:
-            try:
-                job, patience = queue.popleft()
-            except IndexError:
-                return
-            try:
-                claim_and_perform(job, kernel, patience)
-            except Timeout:
-                queue.append((job, 1.0))  # another plan has it: come back after the rest
+        with closing(ensure_event_loop()):  # Jupyter makes one a thread, and never closes it
+            while not kernel.stopped:
+                try:
+                    job, patience = queue.popleft()
+                except IndexError:
+                    return
+                try:
+                    claim_and_perform(job, kernel, patience)
+                except Timeout:
+                    queue.append((job, 1.0))  # another plan has it: come back after the rest
 
     cards = visible_cards() if device in (None, "auto", "cuda") else []
     environments = shares(min(workers, len(jobs)), torch.get_num_threads(), cards)

@@ -267,7 +267,7 @@ def test_what_the_user_states_beats_a_methods_default(method):
 
 def test_a_users_benchmark_never_passes_for_a_shipped_one():
     with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
+        warnings.simplefilter("error")
         result = clnb.run("er", tiny(name="split_digits"), progress=False)
     assert result.record["benchmark"] == "split_digits (own)"
     assert (

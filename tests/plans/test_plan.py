@@ -12,7 +12,7 @@ from tests.experiment.support import write_mine, write_plan
 TABLES = [name for name in shipped_plans() if "_table" in name or "_figure" in name]
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", shipped_plans())
 def test_every_run_of_a_shipped_plan_resolves(name):
     runs = read_plan(name).runs

@@ -113,7 +113,7 @@ def test_a_page_puts_the_best_method_first(shown):
     assert [row[0] for row in shown[2].rows] == ["CTN", "ER"]
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("plot", [report.plot_cost, report.plot_over_tasks, report.plot_matrix])
 def test_many_changed_settings_leave_room_for_the_axes(plot):
     changed = {f"setting_number_{n}": 0.0005 for n in range(7)}
