@@ -1,5 +1,6 @@
 """What every memory shares: storage, random reading, and saving."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from clnb import tally
 from clnb.data import Augmentation, Batch, to_float
 from clnb.data.batch import rows_on
 from clnb.errors import InputError
+
+SAMPLES_A_PASS = 256
 
 
 class Memory(nn.Module):
@@ -55,6 +58,11 @@ class Memory(nn.Module):
         raw = fields["raw"]
         tally.add("replayed", len(raw))
         return Batch(self.augmentation(raw, self.rng) if augment else to_float(raw), **fields)
+
+    def in_parts(self) -> Iterator[Batch]:
+        """Every row in order, in batches that are small enough for one pass of a network."""
+        for first in range(0, self.size, SAMPLES_A_PASS):
+            yield self.read(np.arange(first, min(first + SAMPLES_A_PASS, self.size)))
 
     def write(self, rows: np.ndarray, batch: Batch) -> None:
         """Put a batch's samples in these rows."""

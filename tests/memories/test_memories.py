@@ -37,6 +37,14 @@ def test_a_ring_holds_each_tasks_last_samples(slots, first, second):
     assert sorted(drawn) == sorted(earlier)
 
 
+@given(st.sampled_from([0, 1, 255, 256, 257, 600]))
+def test_the_parts_of_a_memory_hold_each_row_once_and_in_order(count):
+    ring = fill(Ring(600, np.random.default_rng(0)), [count] if count else [])
+    parts = [part.y.tolist() for part in ring.in_parts()]
+    assert sum(parts, []) == list(range(count))
+    assert all(0 < len(part) <= 256 for part in parts)
+
+
 def test_a_first_task_has_nothing_to_replay():
     assert fill(Ring(5, np.random.default_rng(0)), [10]).sample_earlier(3) is None
 

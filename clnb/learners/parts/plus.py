@@ -12,6 +12,7 @@ from clnb.learners.parts.averaging import WeightAverage
 from clnb.learners.parts.optimisers import Optimiser
 from clnb.learners.parts.replaying import as_one_batch
 from clnb.memories import Memory
+from clnb.memories.memory import SAMPLES_A_PASS
 from clnb.metrics import FlopCounter
 from clnb.models import Backbone, evaluating
 from clnb.models.backbone import Normalise
@@ -19,7 +20,6 @@ from clnb.models.backbones import is_pretrained
 from clnb.models.norm import batch_norms
 from clnb.settings import Share, Size
 
-SAMPLES_A_PASS = 256
 # Shifting and mirroring would spoil digits, so only benchmarks of photos have them by default.
 PHOTOS = {"shift": 4, "flip": True, "mirror_test": True, "standardise": True}
 

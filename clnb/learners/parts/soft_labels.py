@@ -11,8 +11,6 @@ from clnb.learners.parts.losses import cloning
 from clnb.memories import Memory, Ring
 from clnb.models import evaluating, untracked_statistics
 
-SAMPLES_A_PASS = 256
-
 
 @torch.no_grad()
 def label_task(learner: Learner, ring: Ring, task: int, temperature: float) -> None:
@@ -26,11 +24,9 @@ def label_task(learner: Learner, ring: Ring, task: int, temperature: float) -> N
 
 def label_all(learner: Learner, memory: Memory, temperature: float) -> Tensor:
     """Give every sample a `soft` field as a frozen copy would, and return their logits."""
-    rows = np.arange(len(memory))
-    parts = np.split(rows, range(SAMPLES_A_PASS, len(rows), SAMPLES_A_PASS))
     with evaluating(learner):
-        logits = torch.cat([learner(part.x, part.tasks) for part in map(memory.read, parts)])
-    memory.annotate(rows, soft=(logits / temperature).softmax(1))
+        logits = torch.cat([learner(part.x, part.tasks) for part in memory.in_parts()])
+    memory.annotate(np.arange(len(memory)), soft=(logits / temperature).softmax(1))
     return logits
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,7 +10,7 @@ from torch import Tensor
 from clnb.data import Batch, Task, to_float
 from clnb.data.views import distorted
 from clnb.learners.parts.losses import cloning
-from clnb.learners.parts.plus import SAMPLES_A_PASS, Plus
+from clnb.learners.parts.plus import Plus
 from clnb.learners.replay.er_distill import ERDistill
 from clnb.models import evaluating
 from clnb.models.readouts import RoundedDiscriminant
@@ -112,10 +111,8 @@ class ERPlus(Plus, ERDistill):
             return
         self.readout = RoundedDiscriminant(self.net.backbone.width).to(self.runtime.device)
         self.readout.grow(self.net.heads.sizes[0])
-        rows = np.arange(len(self.episodic))
         with evaluating(self), self.runtime.uncompiled():
-            for first in range(0, len(rows), SAMPLES_A_PASS):
-                old = self.episodic.read(rows[first : first + SAMPLES_A_PASS])
+            for old in self.episodic.in_parts():
                 self.readout.add(self.features(old.x), old.y)
 
     def scores_without_task(self, x: Tensor) -> dict[str, Tensor]:

@@ -1,6 +1,5 @@
 """Supervised Contrastive Replay (Mai, Li, Kim and Sanner, CVPR Workshops 2021)."""
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -72,11 +71,10 @@ class SCR(ER):
 
     def prepare_to_answer(self) -> None:
         """Write each class's mean into the head, which no gradient reaches."""
-        heads, rows = self.net.heads, np.arange(len(self.episodic))
+        heads = self.net.heads
         sums = torch.zeros_like(heads.weight).flatten(0, 1)
         with evaluating(self):
-            for some in np.array_split(rows, len(rows) // 256 + 1) if len(rows) else ():
-                old = self.episodic.read(some)
+            for old in self.episodic.in_parts():
                 places = old.y + (0 if heads.shared else old.tasks * heads.weight.shape[1])
                 with self.runtime.autocast():
                     features = F.normalize(self.net.backbone(old.x).float())
