@@ -31,7 +31,9 @@ class DualNet(ERDistill):
     Citation: Pham, Liu and Hoi, DualNet: Continual Learning, Fast and Slow, NeurIPS 2021.
 
     Departures: the fast layers pool before they convolve, to fit any image size. Distorted views
-    keep their hue and are not blurred. The paper's network is the full-width ResNet-18.
+    keep their hue and are not blurred. The slow steps also draw on the current task's slots, and
+    batch norm's statistics keep their whole move. The authors make such steps in rounds of two,
+    on the full-width ResNet-18.
 
     Defaults: the authors' for miniImageNet, untuned.
     """
