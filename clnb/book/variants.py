@@ -9,6 +9,7 @@ from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
 from clnb.experiment.setup import Setup
 from clnb.plans.grid import spell
+from clnb.plans.plan import read_plan
 from clnb.report.grid import Grid
 from clnb.report.loading import select
 from clnb.report.runs import Runs, assignment
@@ -55,6 +56,21 @@ def variants(
     notes += [SPREADS] * any(len(runs.records) > 1 for runs in found)
     notes += [f"Every row has {spell(shared)}."] * bool(shared)
     return Grid(title, header, cells, notes, commands)
+
+
+def planned_variants(
+    title: str, benchmark: str, plan: str, records: Sequence[Record], tuning: bool = False
+) -> Grid:
+    """`variants` of a plan's runs on the test set, or with `tuning` those on held-out data."""
+    runs = [
+        run
+        for run in read_plan(plan).runs
+        if (run.benchmark, run.seed, run.settings.get("tuning", False)) == (benchmark, 0, tuning)
+    ]
+    first = runs[0].settings.items()
+    shared = dict(item for item in first if all(item in run.settings.items() for run in runs))
+    rows = [(r.method, {n: v for n, v in r.settings.items() if n not in shared}) for r in runs]
+    return variants(title, benchmark, rows, records, **shared)
 
 
 def _scores(runs: Runs, first: Runs) -> list[str]:

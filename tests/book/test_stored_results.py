@@ -66,6 +66,20 @@ def test_each_rival_of_ccll_runs_with_the_winner_of_its_search():
         assert best | {"tuning": False, "tasks": 10, "epochs": 15} == stated_settings(run.identity)
 
 
+@pytest.mark.parametrize("benchmark", ["split_cifar100", "cifar100_10"])
+def test_each_successor_runs_with_the_best_of_as_many_trials_as_ours(benchmark):
+    def method_settings(entry):
+        stated = stated_settings(entry.run.identity)
+        return {name: stated[name] for name in stated.keys() - {"tuning", "tasks", "epochs"}}
+
+    searched, final = (entries("successors", benchmark, STORED.records, t) for t in (True, False))
+    for entry in final:
+        tried = [trial for trial in searched if trial.run.method == entry.run.method]
+        most = max(trial.record["acc"] for trial in tried)
+        best = [method_settings(trial) for trial in tried if trial.record["acc"] == most]
+        assert len(tried) == 4 and method_settings(entry) in best
+
+
 def test_a_rival_with_one_head_keeps_the_settings_of_its_other_run():
     final = latest(entries("ccll_rivals", "cifar100_10", [], tuning=False))
     settings = {entry.label: entry.run.identity["settings"] for entry in final}

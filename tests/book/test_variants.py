@@ -2,7 +2,7 @@
 
 import clnb
 from clnb.book.lessons import verdict
-from clnb.book.variants import variants
+from clnb.book.variants import planned_variants, variants
 
 
 def test_a_variant_with_no_record_says_so_with_a_command_that_any_shell_takes():
@@ -23,3 +23,25 @@ def test_variants_and_verdicts_go_by_the_scenarios_score():
     assert grid.rows[1][1:3] == [f"{second.score:.2f}", f"{gap:+.1f}"]
     assert "ACC is among all classes." in grid.notes
     assert verdict([second], [first]).startswith(f"{gap:+.2f}")
+
+
+def test_a_plans_variants_name_only_the_settings_in_which_they_differ(tmp_path):
+    (tmp_path / "plan.toml").write_text("""
+[[run]]
+notebook = "split_digits"
+methods = ["er", "finetune"]
+seeds = [0, 1]
+settings = { epochs = 2, milestones = [0.5] }
+
+[[run]]
+notebook = "split_digits"
+methods = ["er"]
+grid = { tuning = [true], lr = [0.1, 0.3] }
+""")
+    final, trials = (
+        planned_variants("", "split_digits", str(tmp_path / "plan.toml"), [], tuning)
+        for tuning in (False, True)
+    )
+    assert [row[0] for row in final.rows] == ["er", "finetune"]
+    assert [row[0] for row in trials.rows] == ["er lr=0.1", "er lr=0.3"]
+    assert trials.notes == ["Every row has tuning=true."]
