@@ -24,7 +24,7 @@ DURING = {
 UNTIMED = "not timed"
 WHY_UNTIMED = "A run is not timed if it had to share its core with other work."
 WHY_SUPERSEDED = "A superseded run is from before a correction of its method. Run it again."
-REVISITS = "† goes back to its training data, which this one-pass benchmark denies the others."
+REVISITS = "† goes back to its training data, which this benchmark denies the others."
 
 
 def table(records: Records, costs: bool = False) -> "Table":
