@@ -20,7 +20,7 @@ PANELS = {
 }
 HEADLINES = [
     ("split_cifar100", "task given", ("er_plus", "er_distill", "ctn")),
-    ("online_cifar100", "among all classes", ("er_plus", "er")),
+    ("online_cifar100", "among all classes", ("er_plus", "scr", "er")),
     ("cifar100_10", "tasks, with the task given", ("lwf", "ccll", "finetune")),
     ("cifar100_10", "pretrained at 112", ("ccll_plus", "ranpac", "slda")),
     ("cifar100_10", "pretrained at 224", ("ranpac",)),
