@@ -26,7 +26,8 @@ class EFT(CCLL):
     features apart is left out, so with the task unknown it has CCLL's rules. The last epoch
     answers, where the authors' notebook keeps its best one on the test set.
 
-    Defaults: the paper's group sizes, and CCLL's training.
+    Defaults: the paper's group sizes, and CCLL's training. Short runs do far better with the
+    training of `ccll_plus`, as the plan `successors` gives it.
     """
 
     name = "eft"

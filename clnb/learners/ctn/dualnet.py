@@ -35,7 +35,8 @@ class DualNet(ERDistill):
     batch norm's statistics keep their whole move. The authors make such steps in rounds of two,
     on the full-width ResNet-18.
 
-    Defaults: the authors' for miniImageNet, untuned.
+    Defaults: the authors' for miniImageNet. On a tenth of Split CIFAR, `lr=0.01` did better on the
+    tuning tasks.
     """
 
     name = "dualnet"

@@ -29,7 +29,7 @@ class WSN(PerTaskLearner):
     statistics. Here each task has its own of both, so an answer does not depend on its batch. The
     masks are not Huffman-coded.
 
-    Defaults: the authors' optimiser and share, untuned.
+    Defaults: the authors' optimiser and share. Short runs do better with `schedule=one_cycle`.
     """
 
     name = "wsn"
