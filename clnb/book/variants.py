@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from clnb.book.rivals import entries
 from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
 from clnb.experiment.setup import Setup
 from clnb.plans.grid import spell
-from clnb.plans.plan import read_plan
 from clnb.report.grid import Grid
 from clnb.report.loading import select
 from clnb.report.runs import Runs, assignment
@@ -62,11 +62,7 @@ def planned_variants(
     title: str, benchmark: str, plan: str, records: Sequence[Record], tuning: bool = False
 ) -> Grid:
     """`variants` of a plan's runs on the test set, or with `tuning` those on held-out data."""
-    runs = [
-        run
-        for run in read_plan(plan).runs
-        if (run.benchmark, run.seed, run.settings.get("tuning", False)) == (benchmark, 0, tuning)
-    ]
+    runs = [entry.run for entry in entries(plan, benchmark, [], tuning) if entry.run.seed == 0]
     first = runs[0].settings.items()
     shared = dict(item for item in first if all(item in run.settings.items() for run in runs))
     rows = [(r.method, {n: v for n, v in r.settings.items() if n not in shared}) for r in runs]
