@@ -106,8 +106,6 @@ def difference(
     first: Runs, second: Runs, name: str = "acc", confidence: float = 0.95
 ) -> Difference | None:
     """`paired` for two rows of one section, or `None` if they share no seed."""
-    from scipy.stats import t
-
     a, b = (
         {r["seed"]: value for r in runs.records if (value := score(r, name)) is not None}
         for runs in (first, second)
@@ -117,5 +115,11 @@ def difference(
     mean, spread = mean_and_spread([a[seed] - b[seed] for seed in seeds])
     if spread is None:
         return Difference(mean, None, seeds)
-    margin = float(t.ppf((1 + confidence) / 2, len(seeds) - 1)) * spread / len(seeds) ** 0.5
-    return Difference(mean, margin, seeds, confidence)
+    return Difference(mean, margin_of(spread, len(seeds), confidence), seeds, confidence)
+
+
+def margin_of(spread: float, seeds: int, confidence: float = 0.95) -> float:
+    """Half the width of a mean's interval (Student's t), given the seeds' standard deviation."""
+    from scipy.stats import t
+
+    return float(t.ppf((1 + confidence) / 2, seeds - 1)) * spread / seeds**0.5

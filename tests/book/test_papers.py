@@ -3,9 +3,9 @@ from functools import cache
 import pytest
 
 from clnb.book.papers import Cell, beside, closest, counts, paper, sweeps
-from clnb.book.papers.checks import leads, never_forgets, reaches
+from clnb.book.papers.checks import leads, never_forgets, reaches, steady
 from clnb.book.papers.claims import Claim
-from clnb.book.papers.scoreboard import CLAIMS, decide, verdicts
+from clnb.book.papers.scoreboard import CLAIMS, decide, how_firm, verdicts
 from clnb.experiment.setup import Setup
 from clnb.plans.plan import read_plan
 from tests.report.support import record
@@ -76,6 +76,13 @@ def test_a_table_labels_both_sides_and_reports_a_miss():
     assert (rows["CTN"]["Paper's ACC"], rows["CTN"]["Our ACC"]) == ("79.01 ± 0.65", "71.00 ± 1.41")
     assert rows["GEM"]["Our ACC"] == "not run"
     assert "CTN -8.0" in str(grid)
+
+
+def test_the_count_of_verdicts_says_how_many_rest_on_too_few_seeds():
+    assert "6 of the 51" in how_firm([]) and "More seeds" not in how_firm([])
+    firm, unsure = how_firm(runs("ctn", 79.0, 79.1, 79.2)), how_firm(runs("ctn", 79.0))
+    assert "7 of the 51" in firm and "More seeds" not in firm
+    assert "7 of the 51" in unsure and "could change 1 of" in unsure
 
 
 def test_a_short_schedule_may_be_retuned_and_the_longest_run_stands():
@@ -175,6 +182,22 @@ def test_a_lead_within_the_noise_says_so():
     ctn = runs("ctn", 80.0, 81.0, 82.0)
     assert leads(CTN, ER)(ctn + runs("er", 70.0, 85.0, 80.0)).noisy
     assert not leads(CTN, ER)(ctn + runs("er", 70.0, 71.5, 72.0)).noisy
+
+
+@pytest.mark.parametrize(
+    ("check", "accuracies", "noisy"),
+    [
+        (reaches, [90.0], True),
+        (reaches, [77.0, 78.0, 79.0], True),
+        (reaches, [79.0, 80.0, 81.0], False),
+        (reaches, [73.0, 74.0, 75.0], False),
+        (steady, [79.0, 80.0, 81.0], True),
+        (steady, [79.9, 80.0, 80.1], False),
+        (steady, [70.0, 80.0, 90.0], False),
+    ],
+)
+def test_a_figure_or_a_spread_within_the_noise_says_so(check, accuracies, noisy):
+    assert check(CTN)(runs("ctn", *accuracies)).noisy == noisy
 
 
 def test_a_figure_is_reached_within_two_points():

@@ -4,7 +4,7 @@ from clnb.book.papers import counts, sweeps
 from clnb.book.papers.beside import beside
 from clnb.book.papers.matching import closest, closest_pair, pairs
 from clnb.book.papers.published import Cell, paper
-from clnb.book.papers.scoreboard import plot_tally, scoreboard, tally
+from clnb.book.papers.scoreboard import how_firm, plot_tally, scoreboard, tally
 from clnb.book.papers.settling import settle
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "closest",
     "closest_pair",
     "counts",
+    "how_firm",
     "pairs",
     "paper",
     "plot_tally",

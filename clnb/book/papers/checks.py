@@ -11,7 +11,7 @@ from clnb.book.papers.published import Cell
 from clnb.experiment.records import Record
 from clnb.report.loading import select
 from clnb.report.runs import Runs, assignment
-from clnb.report.scores import difference, plus_minus, summary
+from clnb.report.scores import difference, margin_of, plus_minus, summary
 
 WORDS = {"acc": "accuracy", "fm": "forgetting", "la": "accuracy on a new task"}
 WORDS |= {"top5": "top-5 accuracy", "train_seconds": "training time"}
@@ -110,7 +110,8 @@ def reaches(cell: Cell, score: str = "acc") -> Check:
         evidence = f"We got {plus_minus(ours)} on {_seeds(match.runs.seeds)}"
         evidence += f", in a smaller run ({in_words(match.size)})" * bool(match.size)
         evidence += f", and allow {TOLERANCE:g} points" * (match.exact and 0 <= slack < TOLERANCE)
-        return Finding(slack, evidence, match.exact, absolute=True)
+        noisy = ours[1] is None or abs(slack) <= margin_of(ours[1], len(match.runs.seeds))
+        return Finding(slack, evidence, match.exact, noisy, absolute=True)
 
     return _on(check, cell)
 
@@ -194,11 +195,16 @@ def steady(cell: Cell) -> Check:
     """Over at least three task orders, the standard deviation of ACC is at most `TOLERANCE`."""
 
     def check(records: Sequence[Record]) -> Finding | None:
+        from scipy.stats import chi2
+
         match = closest(cell, records)
         if match is None or (spread := _spread(match.runs)) is None:
             return None
         evidence = f"Over {len(match.runs.seeds)} orders, the deviation is {spread:.2f}"
-        return Finding(TOLERANCE - spread, evidence, match.exact, size=match.size_text)
+        freedom = len(match.runs.seeds) - 1
+        high, low = (spread * (freedom / end) ** 0.5 for end in chi2.interval(0.95, freedom))
+        noisy = bool(low <= TOLERANCE <= high)
+        return Finding(TOLERANCE - spread, evidence, match.exact, noisy, match.size_text, noisy)
 
     return _on(check, cell)
 

@@ -103,16 +103,29 @@ def tally(records: Sequence[Record]) -> Grid:
     return Grid("The papers' claims", ["Verdict", *(name.upper() for name in CLAIMS)], rows)
 
 
+def how_firm(records: Sequence[Record]) -> str:
+    """How many claims have a verdict at the papers' scale, and how many could yet change."""
+    every = [verdict for name in CLAIMS for verdict in verdicts(name, records)]
+    settled = [verdict for verdict in every if verdict.outcome != NOT_RUN]
+    said = f"**{len(settled)} of the {len(every)} claims** have a verdict at the papers' own scale."
+    if unsure := sum(verdict.noisy for verdict in settled):
+        said += f" More seeds could change {unsure} of those verdicts, marked with a question mark."
+    return said
+
+
 def plot_tally(records: Sequence[Record]) -> Any:
     """A square for each claim. Colour and symbol give its verdict. A smaller run's is pale."""
     import matplotlib.pyplot as plt
 
     figure, ax = plt.subplots(figsize=(6.4, 1.9), layout="constrained")
     for row, name in enumerate(CLAIMS):
-        found = [(v.smaller or v.outcome, bool(v.smaller)) for v in verdicts(name, records)]
-        found.sort(key=lambda pair: (list(MARKS).index(pair[0]), pair[1]))
-        for column, (word, smaller) in enumerate(found):
+        found = [
+            (v.smaller or v.outcome, bool(v.smaller), v.noisy) for v in verdicts(name, records)
+        ]
+        found.sort(key=lambda each: (list(MARKS).index(each[0]), *each[1:]))
+        for column, (word, smaller, noisy) in enumerate(found):
             symbol, colour = MARKS[word]
+            symbol += "\n?" * (noisy and not smaller)
             look: dict[str, Any] = {"facecolor": colour, "alpha": 0.35 if smaller else 1}
             ax.add_patch(plt.Rectangle((column, row - 0.42), 0.88, 0.84, **look))
             ink = "black" if smaller or word in (CLOSE, NOT_RUN) else "white"
