@@ -200,6 +200,13 @@ def test_a_figure_or_a_spread_within_the_noise_says_so(check, accuracies, noisy)
     assert check(CTN)(runs("ctn", *accuracies)).noisy == noisy
 
 
+def test_a_verdict_on_shared_seeds_says_when_the_tables_means_point_the_other_way():
+    ctn = runs("ctn", 66.0, 69.0, 69.0)
+    unlucky, beaten = (leads(CTN, ER)(ctn + runs("er", acc)) for acc in (66.5, 70.0))
+    assert unlucky.slack < 0 and "68.0 on 3 seeds, against 66.5 on one seed" in unlucky.evidence
+    assert "other way" not in beaten.evidence
+
+
 def test_a_figure_is_reached_within_two_points():
     assert reaches(CTN)(runs("ctn", 77.5)).slack > 0 > reaches(CTN)(runs("ctn", 76.5)).slack
 

@@ -140,6 +140,12 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
             f"{_name(second, first)} ({f'{spread} {_seeds(lead.seeds)}'.strip()})"
         )
         evidence += f", where the claim needs {by:+.1f} once we allow {TOLERANCE:g}" * bool(by)
+        ours, other = summary(a.runs, score), summary(b.runs, score)
+        if ours and other and (ours[0] - other[0] - by) * slack < 0:  # as the tables show them
+            evidence += (
+                f". Their means over unequal seeds point the other way: {ours[0]:.1f} on "
+                f"{_seeds(a.runs.seeds)}, against {other[0]:.1f} on {_seeds(b.runs.seeds)}"
+            )
         return Finding(
             slack or -1e-9,  # a tie is not a lead
             evidence,
