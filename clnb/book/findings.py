@@ -56,4 +56,6 @@ def about_ccll(records: Sequence[Record]) -> list[str]:
                 f"{ahead[0].name} scores {ahead[0].mean:.0f}% and CCLL {ccll.mean:.0f}% "
                 f"({board.scale})."
             )
+            if ccll.runs.first["settings"].get("module_init") == "random":
+                said[-1] += " These runs of CCLL have a random start, which can cost a few points."
     return said
