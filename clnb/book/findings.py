@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from clnb.book import leaderboard
 from clnb.book.papers.checks import never_forgets
-from clnb.book.papers.matching import closest_alike
+from clnb.book.papers.matching import closest_alike, random_start
 from clnb.book.papers.published import paper
 from clnb.book.variants import runs_of
 from clnb.experiment.records import Record
@@ -56,6 +56,6 @@ def about_ccll(records: Sequence[Record]) -> list[str]:
                 f"{ahead[0].name} scores {ahead[0].mean:.0f}% and CCLL {ccll.mean:.0f}% "
                 f"({board.scale})."
             )
-            if ccll.runs.first["settings"].get("module_init") == "random":
+            if random_start(ccll.runs.first["settings"]):
                 said[-1] += " These runs of CCLL have a random start, which can cost a few points."
     return said

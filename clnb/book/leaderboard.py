@@ -13,7 +13,7 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 from clnb.book import names, others, rivals
-from clnb.book.papers.matching import INCIDENTAL, SIZE, VARIANTS, standing
+from clnb.book.papers.matching import INCIDENTAL, SIZE, VARIANTS, random_start, standing
 from clnb.book.papers.published import PAPERS, Cell, paper
 from clnb.experiment.identity import key_on_any_data, run_key, superseded
 from clnb.experiment.records import Record
@@ -23,7 +23,7 @@ from clnb.report.figures import plain
 from clnb.report.grid import Grid
 from clnb.report.loading import select
 from clnb.report.runs import Runs, pretrained_base, sections
-from clnb.report.scores import difference, plus_minus, summary
+from clnb.report.scores import difference, margin_of, plus_minus, summary
 from clnb.report.tables import REVISITS, cost
 
 METHODS_PAGE = "../book/reference/methods.html#"
@@ -172,11 +172,7 @@ class Board:
             notes.append("The published figures are from the paper's own, larger runs.")
         if pretrained_base(self.first):
             notes.append("Bytes leave out the frozen network.")
-        if any(
-            e.runs.first["settings"].get("module_init") == "random"
-            for e in entries
-            if e.name == "CCLL"
-        ):
+        if any(random_start(e.runs.first["settings"]) for e in entries if e.name == "CCLL"):
             notes.append("CCLL's modules start at random here, which can cost it a few points.")
         notes += [REVISITS] * any("†" in name for name in columns["Method"])
         rows, commands = (
@@ -258,12 +254,10 @@ def _shown_elsewhere(
 
 
 def _entry(runs: Runs, score: str, published: dict[Any, Cell]) -> Entry | None:
-    from scipy.stats import t
-
     if not (found := summary(runs, score)):
         return None
     count, cell = len(runs.seeds), published.get(run_key(runs.first))
-    margin = None if found[1] is None else float(t.ppf(0.975, count - 1)) * found[1] / count**0.5
+    margin = None if found[1] is None else margin_of(found[1], count)
     return Entry(runs, found[0], margin, cell.paper["acc"][0] if cell else None)
 
 

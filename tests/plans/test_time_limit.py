@@ -102,7 +102,7 @@ def test_it_stops_at_a_checkpoint_goes_on_and_names_the_verdicts_that_changed(
 
     # The time is up once the second task has begun, however busy the machine is.
     clock = SimpleNamespace(monotonic=lambda: 1e9 * (begun.exists() and "1" in begun.read_text()))
-    monkeypatch.setattr(settling, "_verdicts", verdicts)
+    monkeypatch.setattr(settling, "all_verdicts", verdicts)
     with monkeypatch.context() as stopped:
         for module in ("reproduce", "workers"):
             stopped.setattr(f"clnb.plans.{module}.time", clock)

@@ -6,7 +6,7 @@ from typing import Any
 
 from clnb.book import names
 from clnb.book.papers.beside import TOLERANCE
-from clnb.book.papers.matching import Match, closest, closest_timed, pairs
+from clnb.book.papers.matching import Match, closest, closest_timed, pairs, random_start
 from clnb.book.papers.published import Cell
 from clnb.experiment.records import Record
 from clnb.report.loading import select
@@ -123,7 +123,7 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
         if not (lead := difference(a.runs, b.runs, score)):
             return None
         exact, size, one_seed = a.exact and b.exact, a.size_text, ONE_SEED
-        if (a.differences | b.differences).get("module_init") == "random":
+        if random_start(a.differences | b.differences):
             size += " module_init=random"
         if score == "train_seconds":
             on_gpu = bool(a.runs.first["hardware"].get("gpu"))  # as the paper's were
@@ -201,16 +201,18 @@ def steady(cell: Cell) -> Check:
     """Over at least three task orders, the standard deviation of ACC is at most `TOLERANCE`."""
 
     def check(records: Sequence[Record]) -> Finding | None:
-        from scipy.stats import chi2
-
         match = closest(cell, records)
         if match is None or (spread := _spread(match.runs)) is None:
             return None
+        from scipy.stats import chi2  # slow to import
+
         evidence = f"Over {len(match.runs.seeds)} orders, the deviation is {spread:.2f}"
         freedom = len(match.runs.seeds) - 1
         high, low = (spread * (freedom / end) ** 0.5 for end in chi2.interval(0.95, freedom))
         noisy = bool(low <= TOLERANCE <= high)
-        return Finding(TOLERANCE - spread, evidence, match.exact, noisy, match.size_text, noisy)
+        return Finding(
+            TOLERANCE - spread, evidence, match.exact, noisy, size=match.size_text, close=noisy
+        )
 
     return _on(check, cell)
 

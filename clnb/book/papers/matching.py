@@ -5,7 +5,7 @@ every verdict. The choice never looks at a score.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 from typing import Any
@@ -59,6 +59,11 @@ class Match:
         changes = " ".join(assignment(*item) for item in self.differences.items())
         scale = "paper's scale" if not self.size else "reduced"
         return f"seed{'s' * (len(seeds) > 1)} {seed_list(seeds)}; {scale} {changes}".strip()
+
+
+def random_start(settings: Mapping[str, Any]) -> bool:
+    """Whether CCLL's modules start at random, which holds them back."""
+    return settings.get("module_init") == "random"
 
 
 def matches(cell: Cell, records: Sequence[Record]) -> list[Match]:
@@ -157,5 +162,5 @@ def _distance(match: Match) -> tuple[float, ...]:
     work = len(match.runs.first["matrix"]) * settings.get("fraction", 1) * settings.get("epochs", 1)
     retuned = len(match.differences) - len(match.size)
     needless = 0 if "epochs" in match.size else retuned  # a shorter schedule needs its own rate
-    old_start = match.differences.get("module_init") == "random"
+    old_start = random_start(match.differences)
     return old_start, needless, -work, len(match.size), -len(match.runs.seeds), retuned

@@ -95,6 +95,11 @@ def verdicts(name: str, records: Sequence[Record]) -> list[Verdict]:
     return [decide(claim, records) for claim in CLAIMS[name]()]
 
 
+def all_verdicts(records: Sequence[Record]) -> list[Verdict]:
+    """The verdict on each claim of both papers."""
+    return [verdict for name in CLAIMS for verdict in verdicts(name, records)]
+
+
 def tally(records: Sequence[Record]) -> Grid:
     """How many claims of each paper have each verdict."""
     counts = [Counter(verdict.label for verdict in verdicts(name, records)) for name in CLAIMS]
@@ -105,7 +110,7 @@ def tally(records: Sequence[Record]) -> Grid:
 
 def how_firm(records: Sequence[Record]) -> str:
     """How many claims have a verdict at the papers' scale, and how many could yet change."""
-    every = [verdict for name in CLAIMS for verdict in verdicts(name, records)]
+    every = all_verdicts(records)
     settled = [verdict for verdict in every if verdict.outcome != NOT_RUN]
     said = f"**{len(settled)} of the {len(every)} claims** have a verdict at the papers' own scale."
     if unsure := sum(verdict.noisy for verdict in settled):

@@ -10,7 +10,7 @@ from typing import Any
 from clnb.book.papers.beside import NOT_RUN
 from clnb.book.papers.checks import cells_of
 from clnb.book.papers.matching import INCIDENTAL, closest
-from clnb.book.papers.scoreboard import CLAIMS, Verdict, verdicts
+from clnb.book.papers.scoreboard import Verdict, all_verdicts
 from clnb.experiment.identity import key_on_any_data, run_key
 from clnb.experiment.records import Record, published_folder, read_folder
 from clnb.files import DEFAULT_FOLDER
@@ -28,14 +28,14 @@ def settle(
     The published records count as known, so time goes to what they leave open.
     """
     known = _records(results)
-    before = _verdicts(known)
+    before = all_verdicts(known)
     order = partial(most_claims_first, standing=before, records=known)
     summary = reproduce(plan, results, time_limit=time_limit, order=order, **options)
     if summary.dry_run:
         return summary
     changes = [
         f"{now.claim.text} ({now.claim.where}) Was: {then.label}. Now: {now.label}."
-        for then, now in zip(before, _verdicts(_records(results)), strict=True)
+        for then, now in zip(before, all_verdicts(_records(results)), strict=True)
         if then.label != now.label
     ]
     return replace(summary, notes=tuple(changes or ["No verdict changed."]))
@@ -88,7 +88,3 @@ def _records(results: str | Path) -> list[Record]:
     """The published records and the user's. Where both have a run, the published one stands."""
     folders = (Path(results).expanduser(), published_folder())
     return list({run_key(r): r for folder in folders for r in read_folder(folder).records}.values())
-
-
-def _verdicts(records: Sequence[Record]) -> list[Verdict]:
-    return [verdict for name in CLAIMS for verdict in verdicts(name, records)]
