@@ -241,6 +241,22 @@ def test_a_smaller_verdict_never_mixes_sizes():
     assert (verdict.smaller, verdict.scale) == ("held", "fraction=0.1")
 
 
+@pytest.mark.parametrize(
+    ("variant", "start", "compared"),
+    [
+        ({"channel": False}, "random", True),
+        ({"channel": False}, "neutral", False),
+        ({"channel": False, "spatial": False}, "neutral", True),
+    ],
+)
+def test_two_variants_of_ccll_are_compared_only_with_one_start(variant, start, compared):
+    both = runs("ccll", 60.0, module_init="random")
+    (other,) = runs("ccll", 50.0, **variant)
+    other["settings"]["module_init"] = start
+    check = leads(Cell("ccll", MNIST), Cell("ccll", MNIST, variant))
+    assert (check([*both, other]) is not None) == compared
+
+
 def test_a_verdict_uses_the_runs_that_the_table_shows():
     shown = [record("er", seed, 70.0, MNIST, epochs=5, lr=0.1) for seed in (1, 2)]
     records = shown + runs("er", 60.0, epochs=5, lr=0.2) + runs("ctn", 65.0, epochs=5)

@@ -134,6 +134,7 @@ def pairs(first: Cell, second: Cell, records: Sequence[Record]) -> list[tuple[Ma
         if a.size == b.size
         and a.runs.first["fingerprint"] == b.runs.first["fingerprint"]
         and set(a.runs.seeds) & set(b.runs.seeds)
+        and len(_module_starts(a) | _module_starts(b)) < 2  # or the gap would be the start's
     ]
 
 
@@ -142,6 +143,13 @@ def closest_pair(
 ) -> tuple[Match, Match] | None:
     """The most faithful of `pairs`, or `None` if there is none."""
     return next(iter(pairs(first, second, records)), None)
+
+
+def _module_starts(match: Match) -> set[str]:
+    """How CCLL's modules start in these runs. Runs without modules have no start."""
+    settings = match.runs.first["settings"]
+    has_modules = settings.get("spatial", True) or settings.get("channel", True)
+    return {settings["module_init"]} if has_modules and "module_init" in settings else set()
 
 
 def _filled(found: list[Match | None]) -> tuple[int, int]:
