@@ -166,6 +166,11 @@ class Benchmark:
         return blur.with_visitors(labels, self.options.tasks) if self.options.blur else labels
 
     @property
+    def sizes(self) -> list[int]:
+        """Each task's training samples, before `fraction`, `tuning` or `blur` change them."""
+        return [len(self._parts[index].train) for index in range(len(self))]
+
+    @property
     def origin(self) -> Origin:
         """What each task says of where it came from."""
         apart = self.options.tuning and self.protocol.tuning_tasks

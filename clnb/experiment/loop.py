@@ -105,7 +105,9 @@ class Loop(Monitor):
 
     def _learn(self, task: Task, last: bool) -> None:
         learner, tasks = self.learner, len(self.benchmark)
-        self.bar.n, self.bar.total, self.phases = task.index * len(task), tasks * len(task), 0
+        sizes = self.benchmark.sizes  # making every task only to count its steps would copy it
+        steps = [len(task) * size // sizes[task.index] for size in sizes]
+        self.bar.n, self.bar.total, self.phases = sum(steps[: task.index]), sum(steps), 0
         self.bar.set_postfix_str(f"task {task.index + 1} of {tasks}")
         self._lap()
         once = learner.protocol.online and not learner.revisits

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import torch.nn.functional as F
 import clnb
 from clnb.experiment.records import read_record
 from clnb.experiment.setup import Setup
-from tests.support import scores, small_digits, tiny
+from tests.support import blobs, scores, small_digits, tiny
 
 
 class Mine(clnb.Learner):
@@ -166,3 +167,12 @@ def test_the_progress_bar_is_as_slow_as_a_plans_worker_asks(monkeypatch, capsys)
         clnb.run("finetune", "permuted_digits", tasks=1, fraction=0.2, progress=True)
         lines[pause] = capsys.readouterr().err.count("finetune on")
     assert lines["3600"] <= 3 < lines["0"]
+
+
+def test_the_progress_bar_counts_each_task_at_its_own_length(monkeypatch, capsys):
+    monkeypatch.setenv("TQDM_MININTERVAL", "0")
+    tasks = [(blobs([0, 1], count), blobs([0, 1])) for count in (50, 10, 20)]
+    clnb.run("finetune", clnb.Benchmark.from_tasks(tasks), batch_size=10, progress=True)
+    shown = re.findall(r"(\d+)/(\d+) \[", capsys.readouterr().err)
+    assert {total for _, total in shown} == {"16"}
+    assert [int(done) for done, _ in shown] == sorted(int(done) for done, _ in shown)
