@@ -9,6 +9,7 @@ from PIL import Image
 from clnb import report
 from clnb.book import findings, front, leaderboard, names, others
 from clnb.book.papers import beside, closest, paper
+from clnb.book.papers.matching import standing
 from clnb.report.drawing import png
 
 RECORDS = report.load()
@@ -28,8 +29,10 @@ def test_a_board_shows_the_runs_of_the_papers_table():
         part = paper(name).table(table).parts[0]
         board = leaderboard.leading(part.benchmark, RECORDS)[0]
         shown = {entry.runs.method: entry.runs.records for entry in board.entries}
+        size = closest(part.cells[0], RECORDS).size_text  # a rival's: a board needs a contest
         for cell in (cell for cell in part.cells if cell.settings.get("backbone") != "lenet_bn"):
-            assert shown[cell.method] == closest(cell, RECORDS).runs.records
+            by_size = {m.size_text: m.runs.records for m in standing(cell, RECORDS)}
+            assert shown[cell.method] == by_size[size]
 
 
 def test_the_choice_of_runs_never_looks_at_a_score():
