@@ -252,7 +252,9 @@ def test_a_smaller_verdict_never_mixes_sizes():
 def test_two_variants_of_ccll_are_compared_only_with_one_start(variant, start, compared):
     both = runs("ccll", 60.0, module_init="random")
     (other,) = runs("ccll", 50.0, **variant)
-    other["settings"]["module_init"] = start
+    modules = {"spatial": True, "channel": True}
+    both[0]["settings"] |= modules
+    other["settings"] |= modules | variant | {"module_init": start}
     check = leads(Cell("ccll", MNIST), Cell("ccll", MNIST, variant))
     assert (check([*both, other]) is not None) == compared
 

@@ -14,6 +14,7 @@ from clnb.book.papers.published import Cell
 from clnb.data.catalogue import BENCHMARKS
 from clnb.experiment.identity import superseded
 from clnb.experiment.records import Record
+from clnb.learners.ccll.ccll import CCLL
 from clnb.plans.grid import spell
 from clnb.report.loading import select
 from clnb.report.runs import Runs, assignment, sections
@@ -148,8 +149,8 @@ def closest_pair(
 def _module_starts(match: Match) -> set[str]:
     """How CCLL's modules start in these runs. Runs without modules have no start."""
     settings = match.runs.first["settings"]
-    has_modules = settings.get("spatial", True) or settings.get("channel", True)
-    return {settings["module_init"]} if has_modules and "module_init" in settings else set()
+    used = "module_init" in settings and "module_init" not in CCLL.unused_settings(settings)
+    return {settings["module_init"]} if used else set()
 
 
 def _filled(found: list[Match | None]) -> tuple[int, int]:
