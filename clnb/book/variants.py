@@ -72,10 +72,11 @@ def planned_variants(
 def _scores(runs: Runs, first: Runs) -> list[str]:
     gap = None if runs is first else difference(runs, first, "score")
     margin = f" ± {gap.margin:.1f}" if gap and gap.margin is not None else ""
+    flops = summary(runs, "train_flops")
     return [
         plus_minus(summary(runs, "score")),
         f"{gap.mean:+.1f}{margin}" if gap else "",
-        f"{fmean(record['train_flops'] for record in runs.records) / 1e12:.2f}",
+        f"{flops[0] / 1e12:.2f}" if flops else "n/a",
         f"{fmean(record['stored_bytes'] for record in runs.records) / 1e6:.1f}",
         seed_words(runs.seeds),
     ]

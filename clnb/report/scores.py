@@ -19,13 +19,19 @@ def timed(record: Record) -> bool:
     return bool(record["hardware"].get("gpu")) or busy >= 0.9 * record["seconds"]
 
 
+def _on_resnet(record: Record) -> bool:
+    return str(record["settings"].get("backbone")).startswith("resnet")
+
+
+def _counted_cheaply(record: Record) -> bool:
+    in_float32 = record.get("runtime", {}).get("precision") == "float32"
+    return _on_resnet(record) and in_float32 and "revision" not in record
+
+
 def flop_notes(records: Iterable[Record]) -> list[str]:
     """What the costs of these runs leave out, or count in another way."""
     records = list(records)
-    resnets = [r for r in records if str(r["settings"].get("backbone")).startswith("resnet")]
-    cheaper = {
-        "revision" not in r and r.get("runtime", {}).get("precision") == "float32" for r in resnets
-    }
+    cheaper = {_counted_cheaply(r) for r in records if _on_resnet(r)}
     note = "Some of these runs convolved small maps by a cheaper algorithm, and count fewer FLOPs."
     cached = "FLOPs and bytes leave out the frozen network. So do seconds, where a cache served it."
     return [note] * (len(cheaper) > 1) + [cached] * any("cached_features" in r for r in records)
@@ -51,8 +57,11 @@ def score(record: Record, name: str) -> float | None:
 
 def summary(runs: Runs, name: str) -> tuple[float, float | None] | None:
     """A score's mean and standard deviation, if every seed has it."""
-    values = [value for record in runs.records if (value := score(record, name)) is not None]
-    return mean_and_spread(values) if len(values) == len(runs.records) else None
+    records = runs.records
+    if name == "train_flops":  # a mean over two ways of counting would be neither's figure
+        records = [r for r in records if _counted_cheaply(r) == _counted_cheaply(runs.first)]
+    values = [value for record in records if (value := score(record, name)) is not None]
+    return mean_and_spread(values) if len(values) == len(records) else None
 
 
 def plus_minus(found: tuple[float, float | None] | None) -> str:

@@ -156,3 +156,15 @@ report.style
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "80.00" in done.stdout
     assert "clnb[notebooks]" in done.stderr
+
+
+def test_a_row_does_not_average_two_ways_of_counting_flops():
+    def run(seed, flops, **fields):
+        fields |= {"train_flops": flops, "runtime": {"precision": "float32"}}
+        return record(seed=seed, fields=fields, backbone="resnet18_slim")
+
+    shown = str(report.table([run(0, 4 * 10**9), run(1, 6 * 10**9, revision=1)], costs=True))
+    assert "4.00G" in shown
+    assert "count fewer FLOPs" in shown
+    alike = [run(0, 4 * 10**9, revision=1), run(1, 6 * 10**9, revision=1)]
+    assert "5.00G" in str(report.table(alike, costs=True))
