@@ -1,8 +1,10 @@
 """What we learned from the two papers, in sentences whose figures come from the records."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from clnb.book import leaderboard
+from clnb.book.papers.beside import TOLERANCE
 from clnb.book.papers.checks import never_forgets
 from clnb.book.papers.matching import closest_alike, random_start
 from clnb.book.papers.published import paper
@@ -19,12 +21,11 @@ def learned(records: Sequence[Record]) -> list[str]:
 def about_ctn(records: Sequence[Record]) -> list[str]:
     """Whether CTN's score comes out again, and where its lead comes from."""
     ctn, control = (runs_of(m, "split_cifar100", records) for m in ("ctn", "er_distill"))
-    cell = paper("ctn").table("table1").parts[1].cells[5]
-    said, theirs = [], cell.paper["acc"][0]
-    if ctn and abs((ours := sum(r["acc"] for r in ctn) / len(ctn)) - theirs) < 2:
+    said, theirs = [], _published("split_cifar100")
+    if ctn and abs((ours := fmean(r["acc"] for r in ctn)) - theirs) < TOLERANCE:
         said.append(
             f"**CTN's score comes out again:** {ours:.1f}% on Split CIFAR-100, where its paper has "
-            f"{theirs}%."
+            f"{theirs}%.{_shortfall_on_mini_imagenet(records)}"
         )
     if ctn and control and (gap := paired(control, ctn)).mean > 0:
         said.append(
@@ -32,6 +33,18 @@ def about_ctn(records: Sequence[Record]) -> list[str]:
             f"way scores {gap.mean:.1f} points more."
         )
     return said
+
+
+def _published(benchmark: str) -> float:
+    cells = (cell for part in paper("ctn").table("table1").parts for cell in part.cells)
+    return next(c.paper["acc"][0] for c in cells if (c.method, c.benchmark) == ("ctn", benchmark))
+
+
+def _shortfall_on_mini_imagenet(records: Sequence[Record]) -> str:
+    runs = runs_of("ctn", "split_mini_imagenet", records)
+    short = _published("split_mini_imagenet") - fmean(r["acc"] for r in runs) if runs else 0
+    said = f" On miniImageNet, whose public copies differ, it falls {short:.1f} points short."
+    return said * (short > TOLERANCE)
 
 
 def about_ccll(records: Sequence[Record]) -> list[str]:

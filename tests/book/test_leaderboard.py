@@ -50,6 +50,13 @@ def test_a_column_of_a_papers_table_never_mixes_scales():
         assert len({"(reduced)" in label for label in ran}) == 1
 
 
+@pytest.mark.parametrize(("acc", "admitted"), [(60.82, True), (65.0, False), (70.0, False)])
+def test_the_finding_on_ctn_admits_a_miss_on_mini_imagenet(acc, admitted):
+    records = [r | {"acc": acc} if r["benchmark"] == "split_mini_imagenet" else r for r in RECORDS]
+    sentence = findings.about_ctn(records)[0]
+    assert ("miniImageNet" in sentence) == ("5.0 points short" in sentence) == admitted
+
+
 def test_the_findings_follow_the_records():
     assert len(findings.learned(RECORDS)) == 5 and not findings.learned([])
 
