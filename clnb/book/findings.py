@@ -21,7 +21,7 @@ def learned(records: Sequence[Record]) -> list[str]:
 def about_ctn(records: Sequence[Record]) -> list[str]:
     """Whether CTN's score comes out again, and where its lead comes from."""
     ctn, control = (runs_of(m, "split_cifar100", records) for m in ("ctn", "er_distill"))
-    said, theirs = [], _published("split_cifar100")
+    said, theirs = [], paper("ctn").table("table1").accuracy("ctn", "split_cifar100")
     if ctn and abs((ours := fmean(r["acc"] for r in ctn)) - theirs) < TOLERANCE:
         said.append(
             f"**CTN's score comes out again:** {ours:.1f}% on Split CIFAR-100, where its paper has "
@@ -35,14 +35,10 @@ def about_ctn(records: Sequence[Record]) -> list[str]:
     return said
 
 
-def _published(benchmark: str) -> float:
-    cells = (cell for part in paper("ctn").table("table1").parts for cell in part.cells)
-    return next(c.paper["acc"][0] for c in cells if (c.method, c.benchmark) == ("ctn", benchmark))
-
-
 def _shortfall_on_mini_imagenet(records: Sequence[Record]) -> str:
     runs = runs_of("ctn", "split_mini_imagenet", records)
-    short = _published("split_mini_imagenet") - fmean(r["acc"] for r in runs) if runs else 0
+    theirs = paper("ctn").table("table1").accuracy("ctn", "split_mini_imagenet")
+    short = theirs - fmean(r["acc"] for r in runs) if runs else 0
     said = f" On miniImageNet, whose public copies differ, it falls {short:.1f} points short."
     return said * (short > TOLERANCE)
 

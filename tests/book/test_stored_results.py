@@ -5,7 +5,6 @@ import pytest
 
 from clnb.book import leaderboard, names
 from clnb.book.front import headline_table
-from clnb.book.leaderboard import leading
 from clnb.book.papers import closest, paper
 from clnb.book.rivals import entries, latest
 from clnb.experiment.identity import stated_settings, superseded
@@ -101,7 +100,7 @@ def test_the_rivals_chapter_and_the_papers_tables_show_the_same_runs():
 def test_the_rivals_chapter_and_the_leaderboard_show_the_same_run_of_ccll():
     final = latest(entries("ccll_rivals", "cifar100_10", STORED.records, tuning=False))
     (shown,) = (entry.record for entry in final if entry.label == "ccll")
-    board = leading("cifar100_10", STORED.records)[0]
+    board = leaderboard.leading("cifar100_10", STORED.records)[0]
     assert any(shown in entry.runs.records for entry in board.entries)
 
 

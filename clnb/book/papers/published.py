@@ -57,6 +57,11 @@ class PaperTable:
     alike: bool = False
     """Whether its rows mean something only beside each other, so that ours must share a size."""
 
+    def accuracy(self, method: str, benchmark: str) -> float:
+        """The paper's ACC in a method's first row on a benchmark."""
+        cells = (cell for part in self.parts if part.benchmark == benchmark for cell in part.cells)
+        return next(cell.paper["acc"][0] for cell in cells if cell.method == method)
+
 
 @dataclass(frozen=True)
 class Paper:
