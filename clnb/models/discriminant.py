@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from clnb.models.gaussians import Gaussians
+
 DIRECTIONS = 16
 FAR = 1.7  # times the mean squared distance of a sample from its class's centre
 SHRINKAGE = 3  # how much round scatter is added, in units of the mean variance
@@ -54,25 +56,20 @@ class Router(nn.Module):
     def __init__(self, clouds: Sequence[Cloud], photos: Sequence[Tensor] | None = None) -> None:
         """`photos` has each task's samples a class, to allow for the noise in a mean of few."""
         super().__init__()
-        centres = torch.cat([cloud.centres for cloud in clouds]).double()
-        scatter = torch.cat([cloud.scatter for cloud in clouds]).double()
-        ridge = SHRINKAGE * sum(cloud.variance.item() for cloud in clouds) + 1e-12
-        # Woodbury's identity inverts (scatterᵀ scatter + ridge I) without a C x C matrix.
-        small = scatter @ scatter.T + ridge * torch.eye(len(scatter), dtype=torch.float64)
-        weight = centres - torch.linalg.solve(small, scatter @ centres.T).T @ scatter
-        owners = [number for number, cloud in enumerate(clouds) for _ in cloud.centres]
-        self.register_buffer("weight", weight.float())
-        bias = (weight * centres).sum(1) / -2
+        centres = torch.cat([cloud.centres for cloud in clouds])
+        scatter = torch.cat([cloud.scatter for cloud in clouds]) / len(clouds) ** 0.5
+        variances = torch.stack([cloud.variance for cloud in clouds]).double()
+        added = SHRINKAGE * variances.mean() + 1e-12
+        pooled = Gaussians.of_factor(centres, scatter)
+        weight, bias = pooled.widened(added).linear()
         if photos is not None:
             # A mean of n samples is off by 1/n of a sample's own distance from its class.
-            counts = torch.cat(list(photos)).double()
             shares = torch.stack([own.clamp_max(1000).sum() for own in photos]).double()
-            variances = torch.stack([cloud.variance for cloud in clouds]).double()
             whole = centres.shape[1] * variances @ shares / shares.sum()
-            inner = scatter @ scatter.T
-            discounted = inner.trace() - ridge * torch.linalg.solve(small, inner).trace()
-            bias += (whole - discounted / len(clouds)).clamp_min(0) / counts / 2
-        self.sharpness = SHARPNESS * len(clouds) / ridge
+            discounted = (pooled.variances.square() / (pooled.variances + added)).sum()
+            bias += (whole - discounted).clamp_min(0) / added / torch.cat(list(photos)) / 2
+        owners = [number for number, cloud in enumerate(clouds) for _ in cloud.centres]
+        self.register_buffer("weight", weight.float())
         self.register_buffer("bias", bias.float())
         self.register_buffer("owners", torch.tensor(owners))
         self.register_buffer("members", F.one_hot(self.owners).float())
@@ -82,5 +79,5 @@ class Router(nn.Module):
 
     def probabilities(self, features: Tensor) -> Tensor:
         """Of each task, `[B, tasks]`."""
-        logits = self.sharpness * F.linear(F.normalize(features), self.weight, self.bias)
+        logits = SHARPNESS * F.linear(F.normalize(features), self.weight, self.bias)
         return logits.softmax(1) @ self.members

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from clnb.models.gaussians import Gaussians
 from clnb.models.heads import MASKED
 
 
@@ -97,12 +98,15 @@ class Discriminant(ClassMeans):
         super().count(h, members)
 
     def solution(self) -> tuple[Tensor, Tensor]:
-        """μᵀΛx − ½ μᵀΛμ, where Λ inverts (1 − ε) Σ + ε I."""
-        counts, sums, scatter = (t.cpu().double() for t in (self.counts, self.sums, self.scatter))
-        means, covariance = sums / counts.clamp_min(1)[:, None], scatter / counts.sum()
-        covariance = covariance.lerp(torch.eye(len(covariance)).double(), self.shrinkage)
-        weight = torch.linalg.solve(covariance, means.T).T
-        return weight, (weight * means).sum(1) / -2
+        """For the covariance (1 − ε) Σ + ε I."""
+        means, covariance = self.sums / self.counts.clamp_min(1)[:, None], self.covariance
+        classes = Gaussians.of_covariance(means, (1 - self.shrinkage) * covariance)
+        return classes.widened(self.shrinkage).linear()
+
+    @property
+    def covariance(self) -> Tensor:
+        """Σ."""
+        return self.scatter / self.counts.sum()
 
 
 class RoundedDiscriminant(Discriminant):
@@ -116,7 +120,7 @@ class RoundedDiscriminant(Discriminant):
         return F.normalize(features)
 
     def solution(self) -> tuple[Tensor, Tensor]:
-        added = self.rounding * (self.scatter.diagonal().mean() / self.counts.sum()).item() + 1e-6
+        added = self.rounding * self.covariance.diagonal().mean().item() + 1e-6
         self.shrinkage = added / (1 + added)
         return super().solution()
 

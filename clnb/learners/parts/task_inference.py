@@ -7,6 +7,8 @@ rule chooses the task, and the task's head still chooses the class.
 import torch
 from torch import Tensor, nn
 
+from clnb.models.gaussians import Gaussians
+
 # A direction's variance is trusted only with this many samples behind it.
 SAMPLES_AN_AXIS = 4
 TINY = 1e-12
@@ -60,25 +62,16 @@ class Moments(nn.Module):
         self.products.addmm_(features.T, features, beta=keep)
 
 
-class Density(nn.Module):
-    """A Gaussian for each class of a task, with one covariance of low rank between them.
+class Density(Gaussians):
+    """A task's classes, with the `rank` directions in which their features vary most.
 
-    It keeps the `rank` directions in which features vary most, and one variance for all the rest
-    (Tipping and Bishop, 1999): `(classes + rank) × width + rank + 1` numbers.
+    It keeps `(classes + rank) × width + rank + 1` numbers.
     """
 
-    means: Tensor
-    axes: Tensor
-    variances: Tensor
-    rest: Tensor
-
     def __init__(self, classes: int, width: int, rank: int) -> None:
-        super().__init__()
         rank = min(rank, width - 1)
-        self.register_buffer("means", torch.zeros(classes, width))
-        self.register_buffer("axes", torch.zeros(rank, width))
-        self.register_buffer("variances", torch.ones(rank))
-        self.register_buffer("rest", torch.ones(()))
+        means, axes = torch.zeros(classes, width), torch.zeros(rank, width)
+        super().__init__(means, axes, torch.ones(rank), torch.ones(()))
 
     def fit(self, moments: Moments, outputs: list[int]) -> None:
         """Fit to the classes that are numbered `outputs` in `moments`."""
@@ -86,26 +79,20 @@ class Density(nn.Module):
         total = max(float(counts.sum()), 1)
         means = torch.where(counts[:, None] > 0, sums / counts[:, None], sums.sum(0) / total)
         covariance = (moments.products.cpu().double() - sums.T @ means) / total
-        variances, axes = (part.flip(-1) for part in torch.linalg.eigh(covariance))
+        whole = Gaussians.of_covariance(means, covariance)
         rank = min(len(self.axes), int(total) // SAMPLES_AN_AXIS)
-        least = float(1e-5 * variances[0].abs()) + TINY  # below this lies rounding error
+        least = float(1e-5 * whole.variances[0]) + TINY  # below this lies rounding error
         self.means.copy_(means)
-        self.axes[:rank].copy_(axes.T[:rank])
-        self.variances[:rank].copy_(variances[:rank].clamp_min(least))
-        self.rest.copy_(variances[rank:].mean().clamp_min(least))
+        self.axes[:rank].copy_(whole.axes[:rank])
+        self.variances[:rank].copy_(whole.variances[:rank].clamp_min(least))
+        self.rest.copy_(whole.variances[rank:].mean().clamp_min(least))
 
     def forward(self, features: Tensor) -> Tensor:
         """The squared Mahalanobis distance to the nearest class: about `width` on its own task."""
-        points, centres = self._whiten(features), self._whiten(self.means)
-        distances = torch.cdist(points, centres, compute_mode="donot_use_mm_for_euclid_dist")
-        return distances.amin(1).square()
+        return self.distances(features).amin(1)
 
     def length(self, features: Tensor) -> Tensor:
         """The features' squared length, over its mean under this density: about 1 on its task."""
         used = self.axes.square().sum(1)  # 0 for an axis that had too few samples
         spread = used @ self.variances + (features.shape[1] - used.sum()) * self.rest
         return features.square().sum(1) / (self.means.square().sum(1).mean() + spread)
-
-    def _whiten(self, features: Tensor) -> Tensor:
-        shrink = self.variances.rsqrt() - self.rest.rsqrt()
-        return features * self.rest.rsqrt() + (features @ self.axes.T * shrink) @ self.axes
