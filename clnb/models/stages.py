@@ -1,11 +1,15 @@
 """A network as stages in a row, so that its early part can run once and be shared by all tasks."""
 
+import sys
 from collections import OrderedDict
 from copy import copy
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from clnb.errors import InputError
 
 
 class _Tokens(nn.Module):
@@ -27,8 +31,8 @@ class _ClassToken(nn.Module):
 
 def in_a_row(network: Any) -> nn.Module:
     """The network, but with timm's transformer, whose `forward` does more, as a sequence."""
-    kind = f"{type(network).__module__}.{type(network).__name__}"
-    if kind != "timm.models.vision_transformer.VisionTransformer" or network.global_pool != "token":
+    timm = sys.modules.get("timm.models")  # no network is timm's unless that was imported
+    if not (timm and type(network) is timm.VisionTransformer and network.global_pool == "token"):
         return network
     return nn.Sequential(
         OrderedDict(
@@ -40,6 +44,30 @@ def in_a_row(network: Any) -> nn.Module:
             head=network.head,
         )
     )
+
+
+class Split(NamedTuple):
+    """The names of a network's parts, in the order in which they run."""
+
+    trunk: list[str]
+    blocks: list[list[str]]
+    """Each is one part with weights, and the parts without any up to the next block."""
+    tail: list[str]
+    """What follows the last block, such as the pooling."""
+
+
+def split(row: nn.Module, x: Tensor, blocks: int | None = None) -> Split:
+    """Cut a network that takes `x` before its last `blocks` blocks, or before all but its first.
+
+    `row` comes from `in_a_row`. If it has no more than that many blocks, the trunk has no weights.
+    """
+    names = find_stages(row, x)
+    starts = [place for place, name in enumerate(names) if has_weights(row.get_submodule(name))]
+    if not starts:
+        raise InputError("The backbone has no Conv2d or Linear layer.")
+    cuts = [*(starts[-blocks:] if blocks else starts[1:]), starts[-1] + 1]
+    opened = [names[first:last] for first, last in pairwise(cuts)]
+    return Split(names[: cuts[0]], opened, names[cuts[-1] :])
 
 
 def find_stages(module: nn.Module, x: Tensor, name: str = "") -> list[str]:
