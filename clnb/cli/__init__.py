@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import clnb
-from clnb.cli import compare, lifelong, listing, reproduce, run
+from clnb.cli import cache, compare, lifelong, listing, reproduce, run
 from clnb.errors import Diverged, InputError
 
 
@@ -22,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"clnb {clnb.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    for group in (listing, run, reproduce, compare, lifelong):
+    for group in (listing, run, reproduce, compare, lifelong, cache):
         group.add_commands(commands)
     return parser
 

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from clnb.cache import make_room
 from clnb.data import readers
 from clnb.data.download import Download
 from clnb.data.samples import Samples, fingerprint
@@ -56,6 +58,8 @@ class Source:
             f"{file.resolve()}{file.stat().st_size}{file.stat().st_mtime}" for file in found[0]
         )
         cache = cache_folder() / "decoded" / f"{self.name}-{fingerprint('1', *stamps)}.safetensors"
+        with suppress(OSError):
+            os.utime(cache)  # what was used longest ago is removed first
         try:
             return _open_cache(cache)
         except (FileNotFoundError, SafetensorError):
@@ -145,6 +149,7 @@ class Source:
             for split, samples in (("train", train), ("test", test))
             for name, tensor in vars(samples).items()
         }
+        make_room(train.images.nbytes + test.images.nbytes)
         with atomic(cache) as scratch:
             save_file(tensors, scratch, about)
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,10 @@ from torch.utils.data import DataLoader, Dataset
 
 from clnb.data import readers
 from clnb.data.batch import rows_on
-from clnb.data.decoded import make_store, through_store
+from clnb.data.row_store import CachedRows
 from clnb.data.samples import Samples, fingerprint
 from clnb.data.source import ImageSet, Source
 from clnb.errors import InputError
-from clnb.files import cache_folder
 from clnb.runtime import usable_cores
 from clnb.settings import Size, checked
 
@@ -34,29 +33,30 @@ class ImageFiles(Dataset[Any]):
     names: np.ndarray
     """One array of bytes, which forked workers share. They would copy a list of paths."""
     image_shape: readers.Shape
-    store: Path | None = None
-    """Where decoded images are kept."""
-    slots: np.ndarray | None = None
-    """Each image's place there."""
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray | InputError:
-        images = np.empty((len(rows), *self.image_shape), np.uint8)
+        paths = [self.root / os.fsdecode(name) for name in self.names[rows]]
+        name = fingerprint(repr((self.root.resolve(), self.image_shape)))
+        decoded = CachedRows("decoded", name, self.image_shape, torch.uint8)
         try:
-            for place, row in enumerate(rows):
-                if self.store and self.slots is not None and self.store.exists():
-                    decode = partial(self._decode, row)
-                    images[place] = through_store(
-                        self.store, self.slots[row], self.image_shape, decode
-                    )
-                else:
-                    images[place] = self._decode(row)
+            keys = list(map(_version, paths))
+            return decoded.fetch(keys, lambda some: self._decode([paths[i] for i in some])).numpy()
         except InputError as error:
             return error  # raised in a worker, its message would gain a traceback
-        return images
 
-    def _decode(self, row: int) -> np.ndarray:
-        with readers.reading(path := self.root / os.fsdecode(self.names[row])):
-            return readers.decode(path, self.image_shape)
+    def _decode(self, paths: list[Path]) -> Tensor:
+        images = np.empty((len(paths), *self.image_shape), np.uint8)
+        for image, path in zip(images, paths, strict=True):
+            with readers.reading(path):
+                image[:] = readers.decode(path, self.image_shape)
+        return torch.from_numpy(images)
+
+
+def _version(path: Path) -> bytes:
+    """A key that changes when the file does."""
+    with readers.reading(path):
+        stat = path.stat()
+    return hashlib.sha256(repr((path, stat.st_size, stat.st_mtime_ns)).encode()).digest()[:16]
 
 
 def _unchanged(images: Any) -> Any:
@@ -76,9 +76,7 @@ class StreamedSamples(Samples):
     images: ImageFiles  # type: ignore[assignment]
 
     def take(self, rows: np.ndarray) -> "StreamedSamples":
-        slots = self.images.slots
-        slots = None if slots is None else slots[rows]
-        files = replace(self.images, names=self.images.names[rows], slots=slots)
+        files = replace(self.images, names=self.images.names[rows])
         return StreamedSamples(files, self.labels[rows_on(self.labels.device, rows)])
 
     def to(self, device: str | torch.device) -> "StreamedSamples":
@@ -164,16 +162,7 @@ def _list(
         if empty := set(range(len(names))) - set(labels):
             raise InputError(f"{split / names[min(empty)]} has no images.")
         files = np.array([os.fsencode(path.relative_to(split).as_posix()) for path in paths])
-        versions = (
-            f"{p}{(stat := p.stat()).st_size}/{stat.st_mtime_ns}".encode(errors="replace")
-            for p in paths
-        )
-        key = hashlib.sha256(b"".join(versions) + repr(shape).encode()).hexdigest()[:16]
-        store = make_store(
-            cache_folder() / "decoded" / f"{split.name}-{key}.bin", len(files), shape
-        )
-        images = ImageFiles(split, files, shape, store, np.arange(len(files)))
-        return StreamedSamples(images, torch.tensor(labels))
+        return StreamedSamples(ImageFiles(split, files, shape), torch.tensor(labels))
 
     train, test = map(samples, splits)
     return ImageSet(train, test, list(names), fingerprint(train.digest(), test.digest()))

@@ -2,7 +2,6 @@
 
 import hashlib
 from contextlib import nullcontext
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from clnb.data.row_store import CachedRows
 from clnb.errors import InputError
 from clnb.models.backbone import Backbone, Extra, Normalise, Pool, Resize
-from clnb.models.feature_store import FeatureStore, image_keys
 from clnb.models.own import checksum, keep_frozen
 from clnb.models.pretrained import pretrained
-from clnb.models.stages import find_stages, has_weights, in_a_row
+from clnb.models.stages import in_a_row, split
 
 IMAGES_A_PASS = 16
 MOST_VALUES_KEPT = 40_000
@@ -108,11 +107,12 @@ class PretrainedBackbone(Backbone):
         keys, lacked = image_keys(x), set()
         for count in self.kept():
             store = self._store(count, x)
-            missing = store.missing(keys)
+            missing = [place for place, row in enumerate(store.read(keys)) if row is None]
             lacked.update(missing)
             for first in range(0, len(missing), IMAGES_A_PASS):
                 some = missing[first : first + IMAGES_A_PASS]
-                store.write([keys[place] for place in some], self.compute(count, x[some]))
+                if not store.write([keys[place] for place in some], self.compute(count, x[some])):
+                    break
         return len(lacked)
 
     def compute(self, count: int, x: Tensor) -> Tensor:
@@ -125,18 +125,15 @@ class PretrainedBackbone(Backbone):
     def _through(self, count: int, x: Tensor) -> Tensor:
         if x.requires_grad or not len(x):
             return super().start(x) if count == 1 else super().forward(x)
-        keys = image_keys(x)
-        rows = self._store(count, x).read(keys)
-        if missing := [place for place, key in enumerate(keys) if key not in rows]:
-            for place, row in zip(missing, self.compute(count, x[missing]).cpu(), strict=True):
-                rows[keys[place]] = row
-        return torch.stack([rows[key] for key in keys]).to(x.device)
+        store = self._store(count, x)
+        rows = store.fetch(image_keys(x), lambda some: self.compute(count, x[some]), keep=False)
+        return rows.to(x.device)
 
-    def _store(self, count: int, x: Tensor) -> FeatureStore:
+    def _store(self, count: int, x: Tensor) -> CachedRows:
         dtype = _working_type(x)
         where = "features" if count > 1 else f"trunk{len(self.stages)}"
-        name = f"{self.digest}-{where}-{str(dtype).removeprefix('torch.')}"
-        return FeatureStore(name, self.shapes[count - 1], dtype)
+        name = f"{self.digest}-{where}-{x.device.type}-{str(dtype).removeprefix('torch.')}"
+        return CachedRows("features", name, self.shapes[count - 1], dtype)
 
     def get_extra_state(self) -> dict[str, Any]:
         return {"digest": self.digest, "unchanged": self.fixed()}
@@ -150,16 +147,21 @@ class PretrainedBackbone(Backbone):
         self.unchanged = state["unchanged"]
 
 
+def image_keys(x: Tensor) -> list[bytes]:
+    """A name for each image, from its pixels: any order or share of a data set finds its rows."""
+    shape, rows = repr(x.shape[1:]).encode(), x.detach().cpu().contiguous().numpy()
+    return [hashlib.sha256(shape + row.tobytes()).digest()[:16] for row in rows]
+
+
 @torch.no_grad()
 def _cut(row: nn.Module, size: int, open_blocks: int | None) -> tuple[list[Stage], list[Any]]:
     """The stages, and the shape of what each gives for one image."""
     h = torch.rand(1, 3, size, size, generator=torch.Generator().manual_seed(0))
-    parts = [row.get_submodule(name) for name in find_stages(row, h)]
-    blocks = [place for place, part in enumerate(parts) if has_weights(part)]
-    if open_blocks is not None and open_blocks >= len(blocks):
-        raise InputError(f"Bad setting open_blocks={open_blocks}: there are {len(blocks) - 1}.")
-    cuts = [0, *blocks[-open_blocks if open_blocks else 1 :], blocks[-1] + 1, len(parts) + 1]
-    stages = [Stage(*[*parts, Pool()][first:last]) for first, last in pairwise(cuts)]
+    trunk, blocks, tail = split(row, h, open_blocks)
+    if open_blocks and open_blocks > (most := len(split(row, h).blocks)):
+        raise InputError(f"Bad setting open_blocks={open_blocks}: there are {most}.")
+    stages = [Stage(*map(row.get_submodule, names)) for names in (trunk, *blocks, tail)]
+    stages[-1].append(Pool())
     return stages, [(h := stage(h)).shape[1:] for stage in stages]
 
 

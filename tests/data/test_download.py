@@ -2,12 +2,10 @@ import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import numpy as np
 import pytest
 
 from clnb import InputError
 from clnb.data import download
-from clnb.data.decoded import make_store, through_store
 
 CONTENT = b"the data"
 
@@ -60,18 +58,3 @@ def test_every_address_that_failed_is_named(server, tmp_path):
     with pytest.raises(InputError, match="none .*404.* or .*other .*wrong checksum"):
         server(tmp_path, "/none", "/other")
     assert not list(tmp_path.iterdir())
-
-
-def test_an_image_is_decoded_once_unless_its_slot_is_damaged(tmp_path):
-    shape, decoded = (1, 2, 2), []
-
-    def decode():
-        decoded.append(1)
-        return np.full(shape, 7, np.uint8)
-
-    store = make_store(tmp_path / "store", 3, shape)
-    assert [through_store(store, 2, shape, decode).sum() for _ in range(2)] == [28, 28]
-    assert len(decoded) == 1
-    store.write_bytes(store.read_bytes()[:-1] + b"\0")
-    assert through_store(store, 2, shape, decode).sum() == 28 and len(decoded) == 2
-    assert make_store(tmp_path / "too large", 10**15, shape) is None

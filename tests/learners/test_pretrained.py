@@ -93,11 +93,13 @@ def test_other_weights_get_other_features_keys_and_no_saved_learner(tmp_path):
         clnb.load(tmp_path / "saved", backbone_weights=file)
 
 
-def test_a_damaged_cache_is_named():
-    run("ncm")
-    next((cache_folder() / "features").iterdir()).write_bytes(b"damaged" * 1000)
-    with pytest.raises(InputError, match="Delete it"):
-        run("ncm")
+@pytest.mark.parametrize("zeroed", [slice(0, 100), slice(4096, 8192), slice(-3000, -1000)])
+def test_what_is_damaged_in_the_cache_is_computed_again(zeroed):
+    clean = scores(run("ncm").learner, tiny(), 0)
+    content = bytearray((file := next((cache_folder() / "features").iterdir())).read_bytes())
+    content[zeroed] = bytes(len(content[zeroed]))
+    file.write_bytes(content)
+    torch.testing.assert_close(scores(run("ncm").learner, tiny(), 0), clean)
 
 
 @pytest.mark.parametrize("method", ["finetune", "ctn", "ccll", "ccll_plus", "eft"])
