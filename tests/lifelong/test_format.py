@@ -1,4 +1,7 @@
-"""A folder of format 1 must give its answers for ever. Never rewrite `format_1/`."""
+"""Released folders must give their answers for ever. Never rewrite `format_1/` or `format_2/`.
+
+The first is of commit c7ca924, and the second of bc91fdd.
+"""
 
 import json
 import shutil
@@ -13,8 +16,10 @@ from safetensors.torch import load_file
 from torch import nn
 
 from clnb import lifelong
+from clnb.lifelong.samples import write_digits
 
 STORED = Path(__file__).with_name("format_1")
+GROWN = Path(__file__).with_name("format_2")
 
 
 def network():
@@ -68,3 +73,24 @@ def test_the_arithmetic_of_format_1_to_the_last_bit():
         confidence = F.linear(x, task["weight"], task["bias"])[0].softmax(0).max().item()
         [answer] = lifelong.predict(STORED, image, "calibrated", backbone=network)
         assert answer.confidence == confidence
+
+
+@pytest.mark.parametrize(
+    ("case", "options"),
+    [
+        ("classes", {"top": 3}),
+        ("classes, unknown", {"unknown": True}),
+        ("task", {"task": "corrected"}),
+        ("both", {"top": 2}),
+        ("both, unknown", {"unknown": True}),
+    ],
+)
+def test_the_stored_answers_of_a_classifier_beside_a_task(tmp_path, case, options):
+    stored = json.loads((GROWN / "answers.json").read_text())
+    folder = shutil.copytree(GROWN, tmp_path / "model")
+    if case.startswith("classes"):
+        shutil.rmtree(folder / "tasks")
+        assert [list(info) for info in lifelong.classes(folder)] == stored["listed"]
+    new = write_digits(tmp_path / "new", (0, 1, 2, 6, 7), 2, test=True)
+    answers = lifelong.predict(folder, new, backbone=network, **options)
+    assert [[*a[1:3], pytest.approx(a.confidence, abs=1e-4)] for a in answers] == stored[case]
