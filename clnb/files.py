@@ -1,9 +1,10 @@
 """Where clnb keeps files, and how it writes them."""
 
 import os
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -18,15 +19,22 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def atomic(path: str | Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` once the block has finished writing it."""
+def atomic(path: str | Path, like: Path | None = None) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once the block has finished writing it.
+
+    The file keeps the permissions and the group that it had, or takes those of the file `like`.
+    """
     target = Path(path).expanduser()
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
+    scratch, source = target.with_name(f".{uuid.uuid4().hex}.partial"), like or target
     try:
+        if before := source.is_file() and source.stat():
+            scratch.touch(0o600)  # nobody else may open it while it is written
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
+        if before:
+            _permit(scratch, before)
         scratch.replace(target)
     except OSError as error:
         if error.errno is None:
@@ -34,3 +42,14 @@ def atomic(path: str | Path) -> Iterator[Path]:
         raise type(error)(error.errno, error.strerror, str(target)) from None
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _permit(file: Path, like: os.stat_result) -> None:
+    mode = stat.S_IMODE(like.st_mode)
+    if file.stat().st_gid != like.st_gid:
+        try:
+            os.chown(file, -1, like.st_gid)
+        except OSError:  # what one group may read is not for another
+            mode &= ~stat.S_IRWXG
+    with suppress(PermissionError):  # some disks, such as a camera's card, have no permissions
+        file.chmod(mode)
