@@ -13,9 +13,9 @@ from PIL import Image
 from torch import Tensor
 
 from clnb.data.batch import to_float
-from clnb.data.pictures import depth, upright
 from clnb.data.protocol import Form
 from clnb.errors import InputError
+from clnb.pictures import depth, upright
 
 Kind = Literal["auto", "images", "values"]
 BRIGHT = 32

@@ -9,10 +9,10 @@ from typing import Any
 
 from PIL import Image, ImageOps
 
-from clnb.data.pictures import upright_rgb
 from clnb.files import atomic
 from clnb.lifelong.photos import readable_formats
 from clnb.lifelong.report import mistakes, printable, skipped_lines
+from clnb.pictures import upright_rgb
 
 MOST_PICTURES = 200
 MOST_CLASSES_DRAWN = 40

@@ -9,9 +9,9 @@ import torch
 from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
-from clnb.data.pictures import upright_rgb
 from clnb.errors import InputError
 from clnb.extras import require
+from clnb.pictures import upright_rgb
 
 MAX_PIXELS = 250_000_000  # phones reach 200 million
 FORMATS = {

@@ -18,8 +18,8 @@ from torchvision.datasets import ImageFolder
 import clnb
 from clnb import Benchmark, InputError
 from clnb.data import as_images, to_float
-from clnb.data.pictures import upright_rgb
 from clnb.data.protocol import Form
+from clnb.pictures import upright_rgb
 from tests.support import blobs, small_digits, tiny
 
 
