@@ -1,10 +1,8 @@
 """Continual learning: teaching a network new tasks without losing the old ones."""
 
 import importlib
-import sys
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
-
-from clnb import moved
 
 if TYPE_CHECKING:
     from clnb import data, learners, memories, metrics, models
@@ -16,8 +14,6 @@ if TYPE_CHECKING:
     from clnb.experiment.storage import load, save
     from clnb.learners import Learner
     from clnb.models import calibrate
-
-sys.meta_path.insert(0, moved.Finder())
 
 # Each name loads on first use, so that a command starts before PyTorch has.
 _HOMES = {
@@ -63,7 +59,9 @@ def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names.split():
             return getattr(importlib.import_module(f"clnb.{home}"), name)
-    return moved.attribute(__name__, name)
+    if name[0].isalpha() and find_spec(f"clnb.{name}"):
+        return importlib.import_module(f"clnb.{name}")
+    raise AttributeError(f"module 'clnb' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

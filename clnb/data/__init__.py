@@ -1,8 +1,5 @@
 """Images, tasks and benchmarks."""
 
-from typing import Any
-
-from clnb import moved
 from clnb.data.augment import Augmentation
 from clnb.data.batch import Batch, to_float
 from clnb.data.benchmark import Benchmark, Options
@@ -29,7 +26,3 @@ __all__ = [
     "load_benchmark",
     "to_float",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    return moved.attribute(__name__, name)

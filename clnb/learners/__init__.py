@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from clnb import moved
 from clnb.learners.base import Learner
 from clnb.learners.parts.averaging import WeightAverage
 from clnb.learners.parts.tensor_step import tensor_step
@@ -16,4 +15,4 @@ def __getattr__(name: str) -> Any:
     for method in methods().values() if name[0].isupper() else ():
         if method.__name__ == name:
             return method
-    return moved.attribute(__name__, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,8 +1,5 @@
 """How well a learner did, and what it cost."""
 
-from typing import Any
-
-from clnb import moved
 from clnb.metrics.accuracy import acc, bwt, fm, fwt, la
 from clnb.metrics.curves import anytime_accuracy, stability_gap, worst_case_accuracy
 from clnb.metrics.flops import FlopCounter
@@ -21,7 +18,3 @@ __all__ = [
     "stored_bytes",
     "worst_case_accuracy",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    return moved.attribute(__name__, name)

@@ -1,8 +1,5 @@
 """Backbones, task heads, CTN's controller and CCLL's calibration modules."""
 
-from typing import Any
-
-from clnb import moved
 from clnb.models.backbone import Backbone
 from clnb.models.backbones import BACKBONES, Stem, make_backbone
 from clnb.models.calibration import Calibrated, Calibration, calibrate
@@ -27,7 +24,3 @@ __all__ = [
     "separate_statistics",
     "untracked_statistics",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    return moved.attribute(__name__, name)

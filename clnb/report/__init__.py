@@ -7,7 +7,6 @@ extra, and is imported on first use.
 import importlib
 from typing import Any
 
-from clnb import moved
 from clnb.extras import needs_extra
 from clnb.report.grid import Grid
 from clnb.report.loading import load, select
@@ -34,8 +33,7 @@ def __getattr__(name: str) -> Any:
         if name in names:
             with needs_extra():
                 return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    with needs_extra():
-        return moved.attribute(__name__, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

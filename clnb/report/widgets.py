@@ -9,7 +9,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from clnb import moved
 from clnb.errors import InputError
 from clnb.experiment.run import run
 from clnb.report.drawing import COLOURS, SCREEN_DPI, image_tag
@@ -176,7 +175,3 @@ def memory_slider(records: Records | None = None, along: Sequence[str] = ()) -> 
             yield size, figure
 
     return choose(views(), "Bars of each method's accuracy.", slots_are.capitalize(), slider=True)
-
-
-def __getattr__(name: str) -> Any:
-    return moved.attribute(__name__, name)
