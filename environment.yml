@@ -12,6 +12,7 @@ dependencies:
   - nbval
   - papermill
   - platformdirs
+  - pooch
   - py-cpuinfo
   - pyarrow
   - pydantic

@@ -27,7 +27,7 @@ def server(monkeypatch):
             cut = 3 if (self.path, turn) == ("/short", 1) else None
             self.wfile.write(CONTENT.upper() if self.path == "/other" else CONTENT[:cut])
 
-    monkeypatch.setattr(download, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as serving:
         threading.Thread(target=serving.serve_forever, args=[0.01]).start()
@@ -45,11 +45,11 @@ def server(monkeypatch):
     ("paths", "asked"),
     [
         (["/busy"], ["/busy"] * 3),
-        (["/short", "/none"], ["/short", "/none", "/short"]),
-        (["/busy", "/other", "/mirror"], ["/busy", "/other", "/mirror"]),
+        (["/short", "/none"], ["/short"] * 2),
+        (["/other", "/mirror"], ["/other"] * 3 + ["/mirror"]),
     ],
 )
-def test_mirrors_come_first_and_only_a_passing_fault_is_retried(paths, asked, server, tmp_path):
+def test_an_address_is_tried_three_times_and_then_the_next(paths, asked, server, tmp_path):
     assert server(tmp_path, *paths) == asked
     assert (tmp_path / "file").read_bytes() == CONTENT
 

@@ -111,6 +111,7 @@ def test_a_missing_file_is_noticed(write, name, cause, folder):
 def served(tmp_path_factory, monkeypatch):
     """MNIST's files on a local server, and a source that downloads them from it."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("clnb.data.download.RETRIES", 0)
     write_idx(root := tmp_path_factory.mktemp("served"))
     server = ThreadingHTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root)
