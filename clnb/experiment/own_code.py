@@ -1,22 +1,15 @@
 """A hash of what a user brings to a run: classes, functions, networks and their weights."""
 
 import ast
-import dis
 import hashlib
 import inspect
-import linecache
-import site
-import sys
-import sysconfig
-from argparse import Namespace
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
-from functools import partial
-from importlib.util import resolve_name
-from itertools import pairwise
+from functools import cached_property, partial
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,14 +18,14 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from clnb.data.samples import fingerprint
+from clnb.experiment import source_code
 from clnb.imports import import_object
 from clnb.models.backbones import is_pretrained
 from clnb.models.own import own_module
 from clnb.models.pretrained import read_weights
 
-_INSTALLED = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
 _BOOKKEEPING = frozenset(vars(nn.Module())) - {"_parameters", "_buffers", "_modules"}
-_LOGGING = ("append", "extend", "add", "update", "setdefault")
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 Seen = dict[int | str, Any]
 """What has been described already: objects by their `id`, and files by their path."""
@@ -44,7 +37,7 @@ def own_code(method: type, settings: dict[str, Any], rules: dict[str, Any]) -> s
     `rules` are those of a user's benchmark that neither its settings nor its pixels show.
     """
     seen: Seen = {}
-    parts = [] if _is_library(method) else list(_code(method, seen, always=True))
+    parts = [] if source_code.in_clnb(method) else list(_code(method, seen, always=True))
     for name, value in settings.items():
         if name == "backbone" and not isinstance(value, nn.Module):
             own = callable(value) or (":" in value and not is_pretrained(value))
@@ -58,9 +51,9 @@ def own_code(method: type, settings: dict[str, Any], rules: dict[str, Any]) -> s
 
 
 def file_hash(method: type) -> str | None:
-    """The hash of the one file that holds a class, which is all that the first release kept."""
-    module = inspect.getmodule(method)
-    return fingerprint(next(_file(module, {}))) if _has_source(module) else None
+    """The hash of the one file that holds a class."""
+    file = source_code.file_of(method)
+    return fingerprint(source_code.text_of(file)) if file else None
 
 
 def _backbone(make: str | Callable[..., nn.Module], seen: Seen) -> Iterator[str]:
@@ -111,99 +104,71 @@ def _contents(value: Any, seen: Seen) -> Iterator[str]:
         parts = [value.func, *value.args, value.keywords]
     elif isinstance(value, MethodType):
         parts = [value.__func__, value.__self__]
-    elif isinstance(value, classmethod | staticmethod | property):
-        parts = [value.fget if isinstance(value, property) else value.__func__]
+    elif isinstance(value, property | cached_property):
+        parts = [value.fget if isinstance(value, property) else value.func]
     elif isinstance(value, nn.Module):
         parts = [{name: part for name, part in vars(value).items() if name not in _BOOKKEEPING}]
-    elif is_dataclass(value) or isinstance(value, Namespace | SimpleNamespace) or _is_own(value):
-        parts = [getattr(value, "__dict__", {})]
+        parts += [hook for kind in _HOOKS for hook in vars(value)[kind].values()]
+    elif hasattr(value, "__dict__") and (is_dataclass(value) or source_code.is_own(type(value))):
+        parts = [vars(value)]
+    elif hasattr(type(value), "__get__") and hasattr(value, "__wrapped__"):
+        parts = [value.__wrapped__]
+    else:
+        parts = _pickled_state(value)
     for part in parts:
         yield from _describe(part, seen)
 
 
+def _pickled_state(value: Any) -> list[Any]:
+    """What a pickle would hold of an object. One that has none is a handle, such as a file's."""
+    with suppress(Exception):  # pickling may raise anything
+        pickle.dumps(value)
+        state = value.__reduce_ex__(4)
+        parts = [state] if isinstance(state, str) else state
+        return [list(part) if isinstance(part, Iterator) else part for part in parts]
+    return []
+
+
 def _code(value: Any, seen: Seen, always: bool = False) -> Iterator[str]:
-    """A file's code is known by its text. A notebook has none, so its code is known by parts."""
-    if not (always or _is_own(value)):
+    """An imported file is known by its text, and other code by its source and what that reads."""
+    if not (always or source_code.is_own(value)):
         yield getattr(value, "__qualname__", value.__name__)
         return
     if id(value) in seen:
         return
     seen[id(value)] = value
-    module = inspect.getmodule(value)
-    if _has_source(module):
+    if source_code.file_of(value) and (module := inspect.getmodule(value)):
         yield from _file(module, seen)
         if value is module or getattr(module, value.__qualname__, None) is value:
             return
+    for name, part in _parts_of_code(value).items():
+        # Each part is described in full, so that it shows which of two known objects a name holds.
+        yield fingerprint(name, repr(list(_describe(part, dict(seen)))))
+
+
+def _parts_of_code(value: Any) -> dict[str, Any]:
     if isinstance(value, type):
-        # The library wraps `learn`, and its own code is no part of the user's.
-        members = [
-            (n, v.__wrapped__ if hasattr(v, "admits") else v) for n, v in vars(value).items()
-        ]
+        members = vars(value).items()
         own = {n: v for n, v in members if not n.startswith("__") or isinstance(v, FunctionType)}
-        yield from _describe([*value.__bases__, own], seen)
-    elif isinstance(value, FunctionType):
-        yield from _describe([value.__code__, value.__defaults__, value.__kwdefaults__], seen)
-        yield from _describe(_values_read(value), seen)
+        return {"__bases__": value.__bases__} | own
+    if not isinstance(value, FunctionType):
+        return {}
+    if getattr(inspect.unwrap(value), "__globals__", None) is not value.__globals__:
+        return vars(value)  # it wraps a function, whose source names the imported decorator
+    tree = source_code.syntax(value.__code__)
+    code = ast.unparse(tree) if tree else value.__code__
+    given = [code, value.__defaults__, value.__kwdefaults__, vars(value)]
+    return {"__code__": given} | source_code.variables_read(value)
 
 
 def _file(module: Any, seen: Seen) -> Iterator[str]:
-    """A file's text, then that of each of the user's files that it imports."""
+    """A file's text and what was assigned over it, then the user's files that it imports."""
     if module.__file__ in seen:
         return
     seen[module.__file__] = module
-    linecache.checkcache(module.__file__)
-    yield (text := "".join(linecache.getlines(module.__file__)))
-    for name in _imports(text, module.__package__):
-        if _has_source(imported := sys.modules.get(name)) and _is_own(imported):
-            yield from _file(imported, seen)
-
-
-def _imports(text: str, package: str | None) -> Iterator[str]:
-    """Each name that may be a module which this source imports."""
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            home = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (home, *(f"{home}.{alias.name}" for alias in node.names))
-
-
-def _values_read(function: FunctionType) -> dict[str, Any]:
-    """The globals and enclosed variables that a function reads, less those that it logs to."""
-    scope = dict(function.__globals__)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # a variable that has no value yet
-            scope[name] = cell.cell_contents
-    read, written = {}, set()
-    for this, following in pairwise(_instructions(function.__code__)):
-        if this.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and this.argval in scope:
-            read[this.argval] = scope[this.argval]
-            written |= {this.argval} if following.argval in _LOGGING else set()
-        elif this.opname in ("STORE_GLOBAL", "STORE_DEREF"):
-            written.add(this.argval)
-    return {name: value for name, value in read.items() if name not in written}
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        yield from _instructions(constant) if isinstance(constant, CodeType) else ()
-
-
-def _has_source(module: ModuleType | None) -> bool:
-    file = getattr(module, "__file__", None) or ""
-    return module is not sys.modules["__main__"] and file.endswith(".py") and Path(file).is_file()
-
-
-def _is_library(value: Any) -> bool:
-    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return (name or "").partition(".")[0] in ("clnb", "torch", *sys.stdlib_module_names)
-
-
-def _is_own(value: Any) -> bool:
-    """Whether the user wrote it: it is neither clnb's, nor Python's, nor an installed package's."""
-    if not isinstance(value, type | FunctionType | ModuleType):
-        value = type(value)
-    module = inspect.getmodule(value)
-    file = "" if module is sys.modules["__main__"] else getattr(module, "__file__", None) or ""
-    return not _is_library(value) and not file.startswith(tuple(_INSTALLED))
+    yield (text := source_code.text_of(module.__file__))
+    tree = ast.parse(text)
+    for assignment in source_code.reassigned(module, tree):
+        yield from _describe(assignment, seen)
+    for imported in source_code.imported_by(module, tree):
+        yield from _file(imported, seen)

@@ -1,5 +1,6 @@
 """A run's key covers all that can change its numbers, and nothing else."""
 
+import linecache
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,8 +15,8 @@ import clnb
 from clnb.data import Augmentation
 from clnb.experiment.records import published_folder, read_record, record_path, run_key
 from clnb.experiment.setup import Setup
-from clnb.learners import ER
-from tests.support import small_cnn, tiny
+from clnb.learners import ER, find_method
+from tests.support import PAIRS, small_cnn, tiny
 
 CELL = """
 import clnb, torch.nn.functional as F
@@ -37,8 +38,10 @@ def key(method="er", benchmark="split_digits", seed=0, **settings):
 
 
 def from_cell(source):
-    scope = {"__name__": "__main__"}
-    exec(source, scope)
+    """As IPython runs a cell: its source stays at hand."""
+    scope, name = {"__name__": "__main__"}, f"<cell {hash(source)}>"
+    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
+    exec(compile(source, name, "exec"), scope)
     return scope["Mine"]
 
 
@@ -109,15 +112,55 @@ def test_a_class_in_a_notebook_is_known_by_what_it_does(old, new, same):
     assert (key(from_cell(CELL)) == key(from_cell(CELL.replace(old, new)))) == same
 
 
-def test_a_notebooks_class_and_network_have_one_key_in_every_process():
+@pytest.mark.parametrize(
+    ("use", "before", "after"),
+    [
+        ("G.add(1)", "G = torch.ones(1)", "G = torch.zeros(1)"),
+        ("G.append(1) or G[0]", "G = [1]", "G = [2]"),
+        ("G[0]", "G = [1, 23]", "G = [12, 3]"),
+        ("G + A + B", "A, B = [1], [2]; G = A", "A, B = [1], [2]; G = B"),
+        ("G", "G = torch.float16", "G = torch.float32"),
+        ("G", "G = fractions.Fraction(1, 2)", "G = fractions.Fraction(1, 3)"),
+        ("G[0]", "G = collections.deque([1])", "G = collections.deque([2])"),
+        ("G.a", "G = argparse.Namespace(a=1)", "G = argparse.Namespace(a=2)"),
+        ("G(1)", "G = torch.relu", "G = torch.tanh"),
+        ("G()", "G = functools.cache(lambda: 1)", "G = functools.cache(lambda: 2)"),
+        ("G()", "G = torch.no_grad()(lambda: H); H = 1", "G = torch.no_grad()(lambda: H); H = 2"),
+        ("[G for _ in 'a'][0]", "G = 1", "G = 2"),
+        ("G.PAIRS", "import tests.support as G", "G.PAIRS = 2"),
+    ],
+)
+def test_a_changed_global_makes_another_run(use, before, after, monkeypatch):
+    monkeypatch.setattr("tests.support.PAIRS", PAIRS)
+    cell = CELL.replace("SCALE * helper", f"({use}) * helper")
+    method = from_cell(f"import argparse, collections, fractions, functools, torch{cell}{before}")
+    first = key(method)
+    assert key(method) == first
+    exec(after, method.observe.__globals__)
+    assert key(method) != first
+
+
+def test_a_constant_that_is_set_from_outside_its_file_makes_another_run(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        CELL.replace("SCALE, losses = 1.0, []", "SCALE = 1.0\nlosses = []")
+    )
+    method = find_method(f"{tmp_path}/mine.py:Mine")
+    first = key(method)
+    method.observe.__globals__["losses"].append(0)
+    assert key(method) == first
+    method.observe.__globals__["SCALE"] = 2.0
+    assert key(method) != first
+
+
+def test_a_class_and_a_network_have_one_key_in_a_script_and_in_a_notebook(tmp_path):
     program = CELL + (
         "import torch\nfrom clnb.experiment.setup import Setup\ntorch.manual_seed(0)\n"
         "net = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 4))\n"
         "code = Setup.resolve(Mine, 'split_digits', 0, {'backbone': net}).identity('')['code']\n"
     )
-    there = subprocess.check_output([sys.executable, "-c", program + "print(code)"], text=True)
-    exec(program, here := {"__name__": "__main__"})
-    assert there.strip() == here["code"]
+    (script := tmp_path / "script.py").write_text(program + "print(code)")
+    there = subprocess.check_output([sys.executable, script], text=True)
+    assert there.strip() == from_cell(program).observe.__globals__["code"]
 
 
 def test_a_module_is_known_by_its_layers_its_weights_and_what_is_frozen():
@@ -125,8 +168,9 @@ def test_a_module_is_known_by_its_layers_its_weights_and_what_is_frozen():
         torch.manual_seed(seed)
         return nn.Sequential(nn.Flatten(), nn.Linear(784, 4).requires_grad_(trains), activation())
 
-    others = [network(nn.Tanh), network(seed=1), network(trains=False)]
-    assert len({key(backbone=net) for net in [network(), network(), *others]}) == 4
+    others = [network(nn.Tanh), network(seed=1), network(trains=False), hooked := network()]
+    hooked[1].register_forward_hook(lambda layer, inputs, output: 2 * output)
+    assert len({key(backbone=net) for net in [network(), network(), *others]}) == 5
 
 
 def test_a_function_is_known_by_its_arguments_and_not_by_chance():
