@@ -4,7 +4,7 @@ SLURM_SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: slurm-test
 slurm-test: $(INSTALLED) /usr/sbin/slurmctld
-	$(BIN)/python tests/slurm_cluster.py $(BIN)/python -m pytest -q tests/experiment/test_slurm.py
+	$(BIN)/python tests/slurm_cluster.py $(BIN)/python -m pytest -q tests/plans/test_slurm.py
 
 /usr/sbin/slurmctld:
 	$(SLURM_SUDO) apt-get update -q

@@ -16,28 +16,30 @@ jobs:
       matrix:
         python: ["3.11", "3.13"]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v5
         with:
-          node-version: 20
+          node-version: 24
       - name: Install PyTorch for the CPU
         run: |
           python -m venv .venv
           .venv/bin/pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
-      - name: Give the notebooks this repository's address
-        run: |
-          make install
-          .venv/bin/python book/address.py "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" colab
       - run: bash .ci/run
+      # After the checks, since a long address can make a line longer than the formatter allows.
+      - name: Build the book with this repository's address
+        if: matrix.python == '3.13' && github.event_name == 'push'
+        run: |
+          .venv/bin/python book/address.py "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" colab
+          make book
       - if: matrix.python == '3.13' && github.event_name == 'push'
-        uses: actions/upload-pages-artifact@v3
+        uses: actions/upload-pages-artifact@v5
         with:
           path: _build/html
       - if: matrix.python == '3.13' && github.event_name == 'push'
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: notebooks
           path: notebooks
@@ -50,7 +52,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: notebooks
           path: notebooks
@@ -75,4 +77,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -1,7 +1,7 @@
 """`clnb reproduce`."""
 
 import argparse
-from functools import partial
+import time
 from typing import Any
 
 import clnb
@@ -27,16 +27,14 @@ def add_commands(commands: Any) -> None:
 
 
 def _reproduce(arguments: argparse.Namespace) -> int:
-    reproduce: Any = clnb.reproduce
-    if arguments.time is not None:
+    began = time.monotonic()
+    options = workers(arguments) | {"device": arguments.device, "dry_run": arguments.dry_run}
+    if arguments.time is None:
+        summary = clnb.reproduce(arguments.plan, **options)
+    else:
         from clnb.book.papers import settle  # slow to import, and `--help` has no need of it
+        from clnb.plans.time_limit import remaining
 
-        reproduce = partial(settle, time_limit=arguments.time)
-    summary = reproduce(
-        arguments.plan,
-        **workers(arguments),
-        device=arguments.device,
-        dry_run=arguments.dry_run,
-    )
+        summary = settle(arguments.plan, remaining(arguments.time, began), **options)
     print(summary)
     return 1 if summary.failed else 0

@@ -17,7 +17,7 @@ MOST_RUNS = 20_000
 
 @dataclass(frozen=True)
 class Run:
-    """One run as plain data, which can be handed to a notebook."""
+    """One run as plain data, which can be handed to another process."""
 
     method: str
     benchmark: str
@@ -86,7 +86,7 @@ def expand(benchmark: str, methods: Any, seeds: Any, settings: Any, grid: Any = 
 
 
 def check_count(runs: int) -> None:
-    """Refuse a grid that is surely a slip, before any time goes into it."""
+    """Refuse a grid that is surely a mistake, before any time goes into it."""
     if runs > MOST_RUNS:
         raise InputError(f"That makes {runs:,} runs, and the limit is {MOST_RUNS:,}.")
 

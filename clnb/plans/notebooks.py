@@ -1,7 +1,11 @@
-"""Finding the shipped notebooks, and checking a notebook's parameters before it runs."""
+"""Notebooks in a plan: finding the shipped ones, checking parameters, and executing one."""
 
 import json
+import logging
+import os
 import re
+import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +14,8 @@ from pydantic_core import to_jsonable_python
 
 from clnb.data.samples import fingerprint
 from clnb.errors import InputError, unknown
+from clnb.extras import require
+from clnb.plans.results import Results
 
 
 def shipped_notebooks() -> dict[str, Path]:
@@ -32,9 +38,7 @@ class Notebook:
     @classmethod
     def checked(cls, path: Path, settings: list[dict[str, Any]]) -> list["Notebook"]:
         """One for each set of parameters. An unknown name is an error: papermill only warns."""
-        import nbformat
-        import papermill
-
+        papermill, nbformat = (require(name, "notebooks") for name in ("papermill", "nbformat"))
         try:
             cells = nbformat.read(path, 4).cells
             known = papermill.inspect_notebook(literal(path))
@@ -55,6 +59,60 @@ class Notebook:
             )
             for parameters in to_jsonable_python(settings)
         ]
+
+    def execute(self, results: Results) -> None:
+        """Run it through papermill in its own folder. Its log gets the outcome.
+
+        The executed copy ends in `.unfinished.ipynb` until every cell has run.
+        """
+        import papermill
+
+        # A failure is reported once, in the summary, and not again by papermill.
+        logging.getLogger("papermill").addHandler(logging.NullHandler())
+        copy = results.notebook(self.name)
+        unfinished = copy.with_suffix(".unfinished.ipynb")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        where = {"results_dir": str(results.folder)} if self.takes_results_dir else {}
+        results.note(self.name, f"started: see {unfinished}")
+        with tempfile.TemporaryDirectory(prefix="clnb") as sockets:
+            try:
+                papermill.execute_notebook(
+                    literal(self.path),
+                    literal(unfinished),
+                    where | self.parameters,
+                    cwd=None if self.path in shipped_notebooks().values() else self.path.parent,
+                    kernel_name="python3",
+                    language="python",
+                    progress_bar=False,
+                    start_timeout=600,  # the defaults are too short for a busy machine
+                    iopub_timeout=600,
+                    kernel_manager_class=_this_python(Path(sockets)),
+                )
+                unfinished.replace(copy)
+                outcome = f"finished: see {copy}"
+            except papermill.PapermillExecutionError as error:
+                outcome = f"failed: {error.ename}: {' '.join(error.evalue.split())}"
+            except RuntimeError:
+                outcome = "failed: Its kernel died. It may have run out of memory, or been killed."
+        results.note(self.name, outcome)
+
+
+def _this_python(sockets: Path) -> type:
+    """A kernel manager for this interpreter: the one named python3 may be another environment's."""
+    from jupyter_client import AsyncKernelManager
+    from jupyter_client.kernelspec import KernelSpec
+
+    command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+
+    class Manager(AsyncKernelManager):
+        kernel_spec = KernelSpec(argv=command, language="python")  # type: ignore[assignment]
+
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            if os.name == "posix":  # kernels that start together would race for ports
+                self.transport, self.ip = "ipc", str(sockets / "kernel")
+            await super().start_kernel(**options)
+
+    return Manager
 
 
 def literal(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Plans: TOML files that list notebooks and the parameters to run them with."""
+"""Plans: TOML files that list runs, and notebooks with their parameters."""
 
 import tomllib
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ SHIPPED = Path(__file__).with_name("shipped")
 
 @dataclass
 class Plan:
-    """The runs that a plan gives to benchmark notebooks, and the other notebooks it executes."""
+    """A plan's runs, and the notebooks that it executes after them."""
 
     runs: list[Run] = field(default_factory=list)
     notebooks: list[Notebook] = field(default_factory=list)

@@ -1,6 +1,5 @@
-"""Running a plan: find what has no record, hand it to notebooks, and sum up."""
+"""Running a plan: find what has no record, hand it to workers, and sum up."""
 
-import importlib.util
 import math
 import sys
 import time
@@ -10,14 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from clnb.data import find_benchmark
+from clnb.data.source import Source
 from clnb.errors import InputError
 from clnb.experiment.records import key_on_any_data, published_folder, read_folder, run_key
+from clnb.files import DEFAULT_FOLDER
 from clnb.plans import time_limit as limits
 from clnb.plans.estimate import Timings
 from clnb.plans.grid import Run
+from clnb.plans.notebooks import Notebook
 from clnb.plans.plan import Plan, read_plan
-from clnb.plans.results import DEFAULT_FOLDER, Results
+from clnb.plans.results import Results
+from clnb.plans.slurm import Cluster
 from clnb.plans.summary import Item, Summary
+from clnb.plans.watch import Watch
+from clnb.plans.worker import Job, run_here
 from clnb.runtime import Runtime
 from clnb.settings import Count, checked
 
@@ -54,72 +59,72 @@ def reproduce(
     deadline = time.monotonic() + (math.inf if time_limit is None else limits.seconds(time_limit))
     if limited and slurm:
         raise InputError("A time limit is for this machine. On Slurm, use --sbatch time=.")
-    for package, extra in [("papermill", "notebooks"), *([("submitit", "slurm")] if slurm else [])]:
-        if importlib.util.find_spec(package) is None:
-            raise InputError(f"This needs {package}: install clnb[{extra}].")
     jobs = None if jobs is None else checked({"jobs": Count}, {"jobs": jobs})["jobs"]
     if sbatch and not slurm:
         raise InputError("Options for sbatch need a Slurm partition: add --slurm PARTITION.")
     wanted, store = read_plan(plan), Results(results)
     if store.folder.exists() and not store.folder.is_dir():
         raise InputError(f"{store.folder} is a file, and results need a folder.")
-    if dry_run:
-        items = _survey(wanted, store, dry_run=True, hurried=limited)
-        first = [item for item in order(items) if item.state == "left"][:5] if limited else []
-        return Summary(store.folder, items, True, tuple(f"Among the first: {i}" for i in first))
-
-    # These import papermill, so they wait for the check above.
-    from clnb.plans.slurm import Cluster
-    from clnb.plans.watch import Watch
-    from clnb.plans.workers import run_here
-
-    cluster = Cluster(slurm, jobs, device, sbatch or {}) if slurm else None
-    if not cluster:
+    cluster = Cluster(slurm, jobs, device, sbatch or {}) if slurm and not dry_run else None
+    if not (slurm or dry_run):
         Runtime.choose(device)
-    items = _survey(wanted, store, dry_run=False, hurried=limited)
+    items = _survey(wanted, store, dry_run, limited)
+    if dry_run:
+        left = [item for item in (order(items) if limited else items) if item.state == "left"]
+        benchmarks = {i.work.benchmark for i in left if isinstance(i.work, Run)}
+        notes = [f"To download first: the data of {b}." for b in sorted(benchmarks) if _absent(b)]
+        notes += [f"Among the first: {item}" for item in left[:5] if limited]
+        return Summary(store.folder, items, True, tuple(notes))
     if limited:
         items, jobs = order(items), jobs or limits.side_by_side(device)
     watch = Watch(items, store, sys.stderr if progress else None)
-    for stage in watch.stages(jobs or (len(items) if cluster else 1), device, limited):
-        if cluster:
+    for kind in (Run, Notebook):  # a notebook may read the runs' records
+        stage = [Job(item, store, device) for item in watch.items if isinstance(item.work, kind)]
+        if stage and cluster:
             cluster.run(stage, store.folder / "_slurm", watch.look, watch.say)
-        elif time.monotonic() < deadline:
-            run_here(stage, jobs or 1, device, watch.look, deadline)
+        elif stage and time.monotonic() < deadline:
+            run_here(stage, jobs or 1, watch.look, deadline)
     watch.close(out_of_time=time.monotonic() >= deadline)
     return Summary(store.folder, items)
 
 
-def _survey(plan: Plan, results: Results, dry_run: bool, hurried: bool = False) -> list[Item]:
+def _survey(plan: Plan, results: Results, dry_run: bool, limited: bool) -> list[Item]:
     """Each run's name and state. A dry run writes nothing and downloads nothing."""
     stored = results.by_key()
     on_any_data = {key_on_any_data(record) for record in stored.values()}
     timings = Timings(stored.values(), read_folder(published_folder()).records)
+    recorded = {record["benchmark"] for record in stored.values()}
 
     @cache
-    def data(benchmark: str) -> str | Exception:
+    def data(benchmark: str) -> tuple[str, str]:
+        """The data's fingerprint, if it is worth reading now, and why there is none."""
         try:
-            return find_benchmark(benchmark).fingerprint()
+            absent = _absent(benchmark)
+            if limited and any(file.large for source in absent for file in source.downloads):
+                return "", "Its download is too large to start under a time limit."
+            for source in absent:
+                if not source.downloads:
+                    source.load()  # raises, and says where the files go
+            if dry_run and (absent or benchmark not in recorded):
+                return "", ""
+            return find_benchmark(benchmark).fingerprint(), ""
         except (InputError, OSError) as error:
-            return error
+            return "", str(error)
 
     def survey(run: Run) -> Item:
-        compare = not dry_run or (run.key in on_any_data and _has_data(run.benchmark))
-        if hurried and _too_large_to_fetch(run.benchmark):
-            found: Any = InputError("Its download is too large to start under a time limit.")
-        else:
-            found = data(run.benchmark) if compare else None
-        identity = run.identity | {"fingerprint": found if isinstance(found, str) else ""}
+        fingerprint, lack = data(run.benchmark)
+        identity = run.identity | {"fingerprint": fingerprint}
         item = Item(run, results.name(identity))
         # With no data to compare, a record of the same settings is the best that can be had.
-        if run_key(identity) in (stored if isinstance(found, str) else on_any_data):
+        if run_key(identity) in (stored if fingerprint else on_any_data):
             item.state = "skipped"
             if not dry_run:
                 results.drop_checkpoint(item.name)  # left if a kill came just after the record
-        elif isinstance(found, Exception) and hurried:
-            item.state, item.reason = "no data", str(found)
-        elif isinstance(found, Exception) and not dry_run:
-            item.state, item.reason, item.log = "failed", str(found), results.log(item.name)
-            results.note(item.name, f"failed: {found}")
+        elif lack and (dry_run or limited):
+            item.state, item.reason = "no data", lack
+        elif lack:
+            item.state, item.reason, item.log = "failed", lack, results.log(item.name)
+            results.note(item.name, f"failed: {lack}")
         else:
             item.estimate = timings.estimate(identity)
         return item
@@ -136,21 +141,8 @@ def _survey(plan: Plan, results: Results, dry_run: bool, hurried: bool = False) 
     return items
 
 
-def _sources(benchmark: str) -> list[Any]:
-    """A benchmark's data sets, but for the digits that are shipped."""
-    return [
-        load.__self__ for load in find_benchmark(benchmark).sources if hasattr(load, "__self__")
-    ]
-
-
-def _too_large_to_fetch(benchmark: str) -> bool:
-    large = any(file.large for source in _sources(benchmark) for file in source.downloads)
-    return large and not _has_data(benchmark)
-
-
-def _has_data(benchmark: str) -> bool:
-    """Whether loading the benchmark would download nothing."""
-    try:
-        return all(source._find() for source in _sources(benchmark) if source.downloads)
-    except InputError:
-        return False
+def _absent(benchmark: str) -> list[Source]:
+    """The benchmark's data sets that are not on this machine. The digits are shipped."""
+    loads = find_benchmark(benchmark).sources
+    sources = [load.__self__ for load in loads if hasattr(load, "__self__")]
+    return [source for source in sources if not source._find()]

@@ -5,15 +5,18 @@ and `.locks`.
 """
 
 import shutil
+import traceback
+from contextlib import redirect_stderr, redirect_stdout
+from datetime import datetime
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
 from clnb.errors import InputError
-from clnb.experiment.records import Record, read_folder, read_record, record_path, run_key
+from clnb.experiment.records import Record, brief, read_folder, read_record, record_path, run_key
 from clnb.experiment.run import execute
 from clnb.experiment.setup import Setup
-from clnb.files import DEFAULT_FOLDER as DEFAULT_FOLDER
+from clnb.plans.grid import Run
 
 
 class Results:
@@ -66,6 +69,29 @@ class Results:
         result.save(self.folder / f"{name}.json")
         self.drop_checkpoint(name)
         return result.record
+
+    def attempt(self, run: Run, name: str, device: str | None, progress: bool) -> Record | str:
+        """`finish`, with its output going to its log. Returns the record, or what went wrong."""
+        with (
+            self.log(name).open("a", 1, encoding="utf-8") as log,
+            redirect_stdout(log),
+            redirect_stderr(log),
+        ):
+            if self.logged(name):
+                print()  # a killed attempt leaves its progress bar's line open
+            print(f"{datetime.now():%Y-%m-%d %H:%M:%S} started {run}")
+            try:
+                setup = run.resolve()
+                if self.name(setup.identity()) != name:
+                    raise InputError("Its code or data changed while it waited. Run it again.")
+                record = self.finish(setup, name, device, progress)
+            except (Exception, SystemExit) as error:  # a user's method may raise anything
+                traceback.print_exc()
+                reason = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".") + "."
+                print(f"failed: {reason}")
+                return reason
+            print(f"finished with {brief(record)}")
+        return record
 
     def drop_checkpoint(self, name: str) -> None:
         """Free the space of a run that has its record."""

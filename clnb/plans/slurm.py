@@ -1,5 +1,6 @@
 """Doing jobs as a Slurm array, through submitit."""
 
+import math
 import os
 import re
 import shutil
@@ -7,15 +8,14 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from clnb.errors import InputError, unknown
-from clnb.plans.jobs import Job, claim_and_perform
-from clnb.plans.kernel import Kernel
-from clnb.plans.workers import SLOW_BARS, shares
+from clnb.extras import require
+from clnb.plans.worker import Job, Worker, shares
 
+BATCH_SECONDS = 600
 LONGEST_ARRAY = 1000  # Slurm's default limit
 MOST_REQUEUES = 200
 SECONDS_BETWEEN_LOOKS = 10.0
@@ -27,6 +27,7 @@ class Cluster:
     def __init__(
         self, partition: str, at_once: int | None, device: str | None, sbatch: Mapping[str, Any]
     ) -> None:
+        self.submitit = require("submitit", "slurm")
         if not shutil.which("sbatch"):
             raise InputError("Slurm is not here: there is no sbatch command on the PATH.")
         described = _ask("sinfo", "--noheader", "--format=%R|%l|%G")
@@ -52,20 +53,18 @@ class Cluster:
         say: Callable[[str], None],
     ) -> None:
         """Submit the jobs, and call `watch` now and then until they have left the queue."""
-        import submitit
-
-        executor = submitit.SlurmExecutor(folder, max_num_timeout=MOST_REQUEUES)
+        executor = self.submitit.SlurmExecutor(folder, max_num_timeout=MOST_REQUEUES)
         executor.update_parameters(
             job_name="clnb",
             array_parallelism=self.at_once or LONGEST_ARRAY,
             stderr_to_stdout=True,
             additional_parameters=self.options,
         )
-        arrays = set()
-        for first in range(0, len(jobs), LONGEST_ARRAY):
+        arrays, batches = set(), pack(jobs, self.at_once or len(jobs))
+        for first in range(0, len(batches), LONGEST_ARRAY):
             try:
-                sent = executor.map_array(_Task(), jobs[first : first + LONGEST_ARRAY])
-            except submitit.core.utils.FailedJobError as error:
+                sent = executor.map_array(_Task(), batches[first : first + LONGEST_ARRAY])
+            except self.submitit.core.utils.FailedJobError as error:
                 reasons = re.findall(r"sbatch: .*", str(error)) or [str(error)]
                 raise InputError(f"Slurm refused the jobs. {' '.join(reasons)}") from None
             array = sent[0].job_id.partition("_")[0]
@@ -78,23 +77,37 @@ class Cluster:
             watch()
 
 
+def pack(jobs: Sequence[Job], at_once: int) -> list[list[Job]]:
+    """The jobs in batches. Short runs share an array's task, since each waits its turn to start."""
+    seconds = [job.item.estimate.seconds if job.item.estimate else math.inf for job in jobs]
+    room, used = min(BATCH_SECONDS, sum(seconds) / at_once), math.inf
+    batches: list[list[Job]] = []
+    for job, cost in zip(jobs, seconds, strict=True):
+        if used + cost / 2 > room:
+            batches.append([])
+            used = 0
+        batches[-1].append(job)
+        used += cost
+    return batches
+
+
 class _Task:
     """What runs on a node. When Slurm takes the node away, no run is logged as failed."""
 
-    def __call__(self, job: Job) -> None:
+    def __call__(self, batch: list[Job]) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit would outlive a pre-emption
         threads = int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
-        self.kernel = Kernel(SLOW_BARS | shares(1, threads, [])[0])
-        # In the main thread, papermill would take that signal for itself.
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(claim_and_perform, job, self.kernel).result()
+        self.worker = Worker(shares(1, threads, [])[0])
+        for job in batch:
+            self.worker.do(job)
+        self.worker.close()
 
-    def checkpoint(self, job: Job) -> Any:
+    def checkpoint(self, batch: list[Job]) -> Any:
         """submitit calls this near the time limit, and requeues. The runs have saved already."""
         from submitit.helpers import DelayedSubmission
 
-        self.kernel.stop()
-        return DelayedSubmission(_Task(), job)
+        self.worker.stop()
+        return DelayedSubmission(_Task(), batch)
 
 
 def _queued(arrays: set[str]) -> bool:

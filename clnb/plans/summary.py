@@ -8,6 +8,7 @@ from typing import Literal
 from clnb.plans.estimate import Estimate, duration
 from clnb.plans.grid import Run, spell
 from clnb.plans.notebooks import Notebook
+from clnb.plans.results import Results
 
 State = Literal["skipped", "left", "ran", "failed", "no data"]
 
@@ -25,10 +26,16 @@ class Item:
 
     @property
     def group(self) -> tuple[str, str]:
-        """Its notebook, and what sets it apart there, seeds aside."""
+        """Its benchmark or notebook, and what sets it apart there, seeds aside."""
         if isinstance(self.work, Run):
             return self.work.benchmark, self.work.variant
         return self.work.path.name, spell(self.work.parameters)
+
+    def is_done(self, results: Results) -> bool:
+        """Whether the folder has its record, or its executed notebook."""
+        if isinstance(self.work, Run):
+            return results.record(self.name) is not None
+        return results.notebook(self.name).exists()
 
     def __str__(self) -> str:
         return str(self.work) if isinstance(self.work, Run) else " ".join(self.group).strip()
@@ -50,31 +57,35 @@ class Summary:
 
     @property
     def counts(self) -> Counter[State]:
-        """How many are `skipped`, `left`, `ran` and `failed`."""
+        """How many are `skipped`, `left`, `ran` and `failed`, and how many have `no data`."""
         return Counter(item.state for item in self.items)
 
     def __repr__(self) -> str:
         counts = self.counts
+        absent = {item.group[0]: item.reason for item in self.items if item.state == "no data"}
+        no_data = [f"No data for {benchmark}: {reason}" for benchmark, reason in absent.items()]
         if self.dry_run:
             total = f"{counts['skipped']} done, {counts['left']} left in {self.folder}."
-            return "\n".join([*self._table(), total, *self._time(), *self.notes])
+            if absent:
+                total += f" {counts['no data']} cannot run."
+            return "\n".join([*self._table(), total, *no_data, *self._time(), *self.notes])
         lines = [f"Failed: {item}\n  {item.reason}\n  Log: {item.log}" for item in self.failed]
         total = f"{counts['ran']} ran, {counts['skipped']} already done, {counts['failed']} failed."
-        absent = {item.group[0]: item.reason for item in self.items if item.state == "no data"}
-        lines += [f"Passed over {benchmark}: {reason}" for benchmark, reason in absent.items()]
         if counts["left"]:
             total += f" Time ran out with {counts['left']} left: the same command goes on."
-        return "\n".join([*lines, f"{total} Results: {self.folder}", *self.notes])
+        return "\n".join([*lines, *no_data, f"{total} Results: {self.folder}", *self.notes])
 
     def _table(self) -> list[str]:
         groups: dict[tuple[str, str], list[Item]] = {}
         for item in self.items:
             groups.setdefault(item.group, []).append(item)
-        rows = [("notebook", "done", "left", "time", "run")]
+        rows = [("benchmark", "done", "left", "time", "run")]
         for (notebook, variant), items in sorted(groups.items(), key=lambda group: group[0][0]):
             done, left = ([i for i in items if i.state == state] for state in ("skipped", "left"))
             known = [item.estimate.seconds for item in left if item.estimate]
             time = duration(sum(known)) if known else "unknown" if left else "-"
+            if any(item.state == "no data" for item in items):
+                time = "no data"
             rows.append((notebook, _seeds(done), _seeds(left), time, variant))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -98,5 +109,5 @@ class Summary:
 def _seeds(items: list[Item]) -> str:
     seeds = [str(item.work.seed) for item in items if isinstance(item.work, Run)]
     if seeds:
-        return f"seed{'s' * (len(seeds) > 1)} {','.join(seeds)}"
+        return f"{'seeds' if len(seeds) > 1 else 'seed'} {','.join(seeds)}"
     return "yes" if items else "-"

@@ -1,19 +1,17 @@
 """What a benchmark notebook does with its parameters: it runs what has no record yet."""
 
-import traceback
 from collections import deque
 from collections.abc import Sequence
-from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from filelock import Timeout
 
 from clnb.experiment.records import Record, brief, run_key
+from clnb.files import DEFAULT_FOLDER
 from clnb.plans.grid import Run, expand
-from clnb.plans.results import DEFAULT_FOLDER, Results
+from clnb.plans.results import Results
 
 SMOKE = {"tasks": 2, "epochs": 1, "fraction": 0.1}
 
@@ -57,7 +55,7 @@ def run_missing(
         settings: settings for every method, or a list of such sets to run in turn.
         results_dir: the folder of records. The default is `runs`.
         device: as in `clnb.run`.
-        runs: further runs, each `[method, seed, settings]`. This is how a plan hands them out.
+        runs: further runs, each `[method, seed, settings]`.
         smoke: whether to cut each run to two short tasks.
     """
     wanted = [Run(method, benchmark, seed, own) for method, seed, own in runs]
@@ -79,7 +77,7 @@ def run_missing(
         try:
             with results.lock(name).acquire(timeout=-1 if wait else 0):
                 record = stored.get(run_key(identity)) or results.record(name)
-                outcome = record or _attempt(run, name, results, device, bar=bool(runs))
+                outcome = record or results.attempt(run, name, device, progress=False)
         except Timeout:
             queue.append((run, True))  # another process has it: come back after the rest
             continue
@@ -90,24 +88,3 @@ def run_missing(
             sweep.records.append(outcome)
             print(f"{run}: {brief(outcome)}{' (already done)' if record else ''}")
     return sweep
-
-
-def _attempt(run: Run, name: str, results: Results, device: str | None, bar: bool) -> Record | str:
-    """Do a run with its output going to its log. Returns its record, or what went wrong."""
-    with (
-        results.log(name).open("a", 1, encoding="utf-8") as log,
-        redirect_stdout(log),
-        redirect_stderr(log),
-    ):
-        if results.logged(name):
-            print()  # a killed attempt leaves its progress bar's line open
-        print(f"{datetime.now():%Y-%m-%d %H:%M:%S} started {run}")
-        try:
-            record = results.finish(run.resolve(), name, device, progress=bar)
-        except (Exception, SystemExit) as error:  # a user's method may raise anything
-            traceback.print_exc()
-            reason = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(".") + "."
-            print(f"failed: {reason}")
-            return reason
-        print(f"finished with {brief(record)}")
-    return record

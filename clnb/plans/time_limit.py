@@ -1,6 +1,7 @@
 """Making the most of a plan's time, when there is a limit to it."""
 
 import re
+import time
 
 import torch
 
@@ -23,6 +24,11 @@ def seconds(limit: str | float) -> float:
     if isinstance(limit, str) or not 0 < limit < float("inf"):
         raise InputError(f"Bad time {limit!r}: give one with its unit, such as 2h, 90m or 1h30m.")
     return limit
+
+
+def remaining(limit: str | float, since: float) -> float:
+    """What is left of a limit that began at `since` on `time.monotonic`, or else an instant."""
+    return max(1e-9, seconds(limit) - (time.monotonic() - since))
 
 
 def cost(item: Item) -> float:

@@ -4,40 +4,20 @@ from typing import TextIO
 
 from clnb.experiment.records import brief
 from clnb.plans.estimate import duration
-from clnb.plans.grid import Run
-from clnb.plans.jobs import BenchmarkJob, Job, NotebookJob, pack
-from clnb.plans.notebooks import Notebook
 from clnb.plans.results import Results
 from clnb.plans.summary import Item
 
 
 class Watch:
-    """Makes jobs of the items that are left, and updates each item as its files appear."""
+    """Updates each item that is left as its files appear."""
 
     def __init__(self, items: list[Item], results: Results, stream: TextIO | None) -> None:
         self.items = [item for item in items if item.state == "left"]
         self.results, self.stream, self.ended = results, stream, 0
         self.start = {item.name: results.logged(item.name) for item in self.items}
         self.seen = dict(self.start)
-
-    def stages(self, workers: int, device: str | None, in_order: bool = False) -> list[list[Job]]:
-        """The benchmark runs in batches, and then the other notebooks, which may read records."""
-        runs = {item.name: item.work for item in self.items if isinstance(item.work, Run)}
-        seconds = {i.name: i.estimate.seconds if i.estimate else None for i in self.items}
-        jobs: list[Job] = [
-            BenchmarkJob(
-                self.results,
-                runs[names[0]].benchmark,
-                {name: [runs[name].method, runs[name].seed, runs[name].settings] for name in names},
-                device,
-            )
-            for names in pack(runs, seconds, workers, in_order)
-        ]
-        others = [item.work for item in self.items if isinstance(item.work, Notebook)]
-        later: list[Job] = [NotebookJob(self.results, notebook) for notebook in others]
         if self.items:
-            self.say(f"{len(self.items)} to run. Logs: {self.results.folder / '_logs'}")
-        return [stage for stage in (jobs, later) if stage]
+            self.say(f"{len(self.items)} to run. Logs: {results.folder / '_logs'}")
 
     def say(self, text: str) -> None:
         """Tell the user."""
@@ -61,12 +41,10 @@ class Watch:
 
     def _update(self, item: Item, otherwise: str = "") -> None:
         results, known = self.results, item.state != "left"
-        record = results.record(item.name)
-        done = record if isinstance(item.work, Run) else results.notebook(item.name).exists()
+        record, done = results.record(item.name), item.is_done(results)
         last = self._last_line(item)
-        # A notebook can also fail after its runs, while it draws.
         reason = last.removeprefix("failed: ") if last.startswith("failed: ") else ""
-        if reason or (otherwise and not done):
+        if not done and (reason or otherwise):
             item.state, item.log = "failed", results.log(item.name)
             item.reason = reason or otherwise
             if not reason:

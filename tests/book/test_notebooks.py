@@ -111,6 +111,17 @@ def test_a_new_address_is_stamped_and_nothing_else_moves(tmp_path):
     assert stamp(tmp_path) == []
 
 
+def test_the_workflow_stamps_its_address_only_after_the_formatter_has_looked():
+    workflow = (ROOT / ".github/workflows/book.yml").read_text("utf-8")
+    assert workflow.index(".ci/run") < workflow.index("address.py") < workflow.index("make book")
+
+
+def test_the_makefiles_name_only_tests_that_exist():
+    text = "".join(file.read_text("utf-8") for file in [ROOT / "Makefile", *ROOT.glob("*.mk")])
+    named = re.findall(r"tests/[\w/]+\.py", text)
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
+
+
 def test_a_failed_install_stops_with_its_cause(monkeypatch):
     failed = subprocess.CompletedProcess([], 1, b"", b"repository not found")
     monkeypatch.setattr("importlib.util.find_spec", lambda _: None)

@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 
 import nbformat
@@ -11,11 +13,12 @@ import clnb
 from clnb.cli import main
 from clnb.data.download import Download
 from clnb.experiment.records import read_folder, write_record
-from clnb.plans import reproduce, workers
-from clnb.plans.estimate import Timings
+from clnb.plans import reproduce, worker
+from clnb.plans.estimate import Estimate, Timings
 from clnb.plans.grid import Run
-from clnb.plans.jobs import BATCH_SECONDS, pack
-from clnb.plans.kernel import Kernel
+from clnb.plans.results import Results
+from clnb.plans.slurm import BATCH_SECONDS, pack
+from clnb.plans.summary import Item
 from tests.experiment.support import TINY, TINY_TOML, begun, write_mine, write_plan
 
 
@@ -26,8 +29,8 @@ def nothing_published_or_downloaded(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def no_kernels(monkeypatch):
-    monkeypatch.setattr(Kernel, "execute", lambda *_: pytest.fail("a kernel was started"))
+def no_workers(monkeypatch):
+    monkeypatch.setattr(worker.Worker, "do", lambda *_: pytest.fail("a worker was started"))
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +45,7 @@ def write_notebook(path, parameters, code):
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": spec}), path)
 
 
-def test_a_plan_outlives_a_run_that_raises_and_one_that_kills_its_kernel(tmp_path, capsys, record):
+def test_a_plan_outlives_a_run_that_raises_and_one_that_kills_its_process(tmp_path, capsys, record):
     write_mine(tmp_path)
     plan = write_plan(
         tmp_path,
@@ -60,11 +63,37 @@ def test_a_plan_outlives_a_run_that_raises_and_one_that_kills_its_kernel(tmp_pat
     assert len(logs) == 2 and "Traceback" in (tmp_path / logs[0]).read_text()
     [made] = read_folder(results).records
     assert made["matrix"] == record["matrix"]
-    executed = [path.read_text() for path in results.glob("_notebooks/*/*.ipynb")]
-    assert any("image/png" in text and f"{made['acc']:.2f}" in text for text in executed)
 
 
-def test_what_has_a_record_starts_no_kernel(tmp_path, record, no_kernels):
+def test_plain_runs_need_no_jupyter(tmp_path, monkeypatch):
+    for package in ("papermill", "jupyter_client", "ipykernel", "nbformat", "matplotlib"):
+        (tmp_path / f"{package}.py").write_text("raise ImportError('not installed')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    plan = write_plan(tmp_path, 'methods = ["er"]', f"settings = {{ {TINY_TOML} }}")
+    command = [sys.executable, "-m", "clnb", "reproduce", plan, "--results", tmp_path / "runs"]
+    assert "1 ran" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_a_run_whose_code_was_edited_is_not_stored_under_its_old_name(tmp_path):
+    run, results = Run(write_mine(tmp_path), "permuted_digits", 0, TINY), Results(tmp_path / "runs")
+    name = results.name(run.resolve().identity())
+    with (tmp_path / "mine.py").open("a") as source:
+        source.write("# edited\n")
+    assert "changed while it waited" in results.attempt(run, name, None, progress=False)
+    assert not results.record(name)
+
+
+def test_a_dry_run_names_the_data_that_is_missing(tmp_path, monkeypatch, no_workers):
+    monkeypatch.setenv("CLNB_DATA", str(tmp_path))
+    more = '[[run]]\nnotebook = "svhn"\nmethods = ["ccll"]'
+    plan = write_plan(tmp_path, 'methods = ["ccll"]', more, notebook="imagenet100")
+    summary = clnb.reproduce(plan, tmp_path / "runs", dry_run=True)
+    assert [item.state for item in summary.items] == ["no data", "left"]
+    assert "No data for imagenet100: There is no copy" in str(summary)
+    assert "1 cannot run" in str(summary) and "download first: the data of svhn" in str(summary)
+
+
+def test_what_has_a_record_starts_no_worker(tmp_path, record, no_workers):
     write_record(record, tmp_path / "runs/any name.json")
     plan = write_plan(tmp_path, 'methods = ["er"]', f"settings = {{ {TINY_TOML}, memory = 50 }}")
     assert clnb.reproduce(plan, tmp_path / "runs").counts == {"skipped": 1}
@@ -76,13 +105,13 @@ def test_a_record_of_other_data_does_not_count(tmp_path, record):
     assert clnb.reproduce(plan, tmp_path / "runs", dry_run=True).counts == {"left": 1}
 
 
-def test_missing_data_fails_its_runs_by_name(tmp_path, no_kernels):
+def test_missing_data_fails_its_runs_by_name(tmp_path, no_workers):
     plan = write_plan(tmp_path, 'methods = ["ccll"]', notebook="imagenet100")
     [failed] = clnb.reproduce(plan, tmp_path / "runs").failed
     assert "imagenet100" in failed.reason and failed.reason in failed.log.read_text()
 
 
-def test_a_dry_run_lists_and_estimates_and_touches_nothing(tmp_path, record, no_kernels, capsys):
+def test_a_dry_run_lists_and_estimates_and_touches_nothing(tmp_path, record, no_workers, capsys):
     write_record(record | {"seconds": 600.0}, tmp_path / "runs/er.json")
     identity = Run("er", "svhn", 0, {}).identity | {"fingerprint": "not here"}
     write_record(record | identity, tmp_path / "runs/svhn.json")
@@ -124,7 +153,7 @@ else:
 
 def test_own_notebooks_run_side_by_side_once_with_a_share_of_the_machine(tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 7)
-    monkeypatch.setattr(workers, "visible_cards", lambda: ["4", "5"])
+    monkeypatch.setattr(worker, "visible_cards", lambda: ["4", "5"])
     write_notebook(tmp_path / "own.ipynb", "size = 0\nresults_dir = None", MEET)
     plan = write_plan(tmp_path, "grid = { size = [1, 2, 3] }", notebook="own.ipynb")
     summary = clnb.reproduce(plan, tmp_path / "runs", jobs=2)
@@ -145,7 +174,7 @@ def test_own_notebooks_run_side_by_side_once_with_a_share_of_the_machine(tmp_pat
     assert clnb.reproduce(plan, tmp_path / "runs", dry_run=True).counts == {"left": 3}
 
 
-def test_a_mistyped_parameter_exits_2(tmp_path, capsys, no_kernels):
+def test_a_mistyped_parameter_exits_2(tmp_path, capsys, no_workers):
     write_notebook(tmp_path / "own.ipynb", "size = 0", "")
     assert main(["reproduce", str(write_plan(tmp_path, "sise = 1", notebook="own.ipynb"))]) == 2
     assert "parameter of own.ipynb: 'sise'. Did you mean 'size'?" in capsys.readouterr().err
@@ -160,7 +189,7 @@ def test_a_mistyped_parameter_exits_2(tmp_path, capsys, no_kernels):
         (["--results", __file__], "is a file"),
     ],
 )
-def test_a_bad_flag_exits_2(flags, message, tmp_path, capsys, no_kernels):
+def test_a_bad_flag_exits_2(flags, message, tmp_path, capsys, no_workers):
     assert main(["reproduce", "quick", "--results", str(tmp_path), *flags]) == 2
     assert message in capsys.readouterr().err
 
@@ -170,22 +199,21 @@ def test_list_names_the_plans(capsys):
     assert "ctn_table1" in capsys.readouterr().out.partition("Plans")[2]
 
 
-@given(
-    st.lists(st.tuples(st.sampled_from(["svhn", "split_digits"]), st.none() | st.floats(1, 2000))),
-    st.integers(1, 5),
-)
-def test_batches_hold_each_run_once_and_only_short_runs_share(kinds, count):
-    runs = {str(i): Run("er", benchmark, i, {}) for i, (benchmark, _) in enumerate(kinds)}
-    seconds = {str(i): time for i, (_, time) in enumerate(kinds)}
-    batches = pack(runs, seconds, count)
-    assert sorted(name for batch in batches for name in batch) == sorted(runs)
+def jobs_of(seconds):
+    estimates = [time and Estimate(time, frozenset()) for time in seconds]
+    run = Run("er", "svhn", 0, {})
+    return [worker.Job(Item(run, str(n), estimate=e), None, None) for n, e in enumerate(estimates)]
+
+
+@given(st.lists(st.none() | st.floats(1, 2000), min_size=1), st.integers(1, 5))
+def test_batches_hold_each_run_once_and_only_short_runs_share(seconds, count):
+    jobs = jobs_of(seconds)
+    batches = pack(jobs, count)
+    assert [job for batch in batches for job in batch] == jobs
     for batch in (batch for batch in batches if len(batch) > 1):
-        assert len({runs[name].benchmark for name in batch}) == 1
-        assert all(seconds[name] or runs[name].benchmark == "split_digits" for name in batch)
-        assert sum(seconds[name] or 0 for name in batch) <= 2 * BATCH_SECONDS
+        assert sum(job.item.estimate.seconds for job in batch) <= 2 * BATCH_SECONDS
 
 
 @pytest.mark.parametrize(("count", "sizes"), [(1, [6]), (2, [3, 3]), (8, [1] * 6)])
-def test_short_runs_start_one_kernel_a_worker(count, sizes):
-    runs = {str(seed): Run("er", "split_digits", seed, {}) for seed in range(6)}
-    assert list(map(len, pack(runs, dict.fromkeys(runs), count))) == sizes
+def test_short_runs_fill_every_task_that_may_run_at_once(count, sizes):
+    assert list(map(len, pack(jobs_of([10] * 6), count))) == sizes

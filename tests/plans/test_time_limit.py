@@ -15,7 +15,7 @@ from clnb.cli import main
 from clnb.plans import time_limit
 from clnb.plans.estimate import Estimate
 from clnb.plans.grid import Run
-from clnb.plans.summary import Item
+from clnb.plans.summary import Item, Summary
 
 # It waits in its second task until the file `go` exists.
 WAITS = """
@@ -104,11 +104,11 @@ def test_it_stops_at_a_checkpoint_goes_on_and_names_the_verdicts_that_changed(
     clock = SimpleNamespace(monotonic=lambda: 1e9 * (begun.exists() and "1" in begun.read_text()))
     monkeypatch.setattr(settling, "all_verdicts", verdicts)
     with monkeypatch.context() as stopped:
-        for module in ("reproduce", "workers"):
+        for module in ("reproduce", "worker"):
             stopped.setattr(f"clnb.plans.{module}.time", clock)
         first = settle(plan, "1h", results)
     assert first.counts == {"left": 1, "no data": 1} and not first.failed
-    assert "Passed over core50" in str(first) and first.notes == ("No verdict changed.",)
+    assert "No data for core50" in str(first) and first.notes == ("No verdict changed.",)
     (tmp_path / "go").touch()
     second = settle(plan, "1h", results)
     assert second.counts == {"ran": 1, "no data": 1} and begun.read_text() == "011"
@@ -116,3 +116,23 @@ def test_it_stops_at_a_checkpoint_goes_on_and_names_the_verdicts_that_changed(
     assert colab.pack(results, tmp_path / "records.zip") == 1
     zipfile.ZipFile(tmp_path / "records.zip").extractall(tmp_path / "sent")
     assert clnb.report.load(tmp_path / "sent") == clnb.report.load(results)
+
+
+def test_the_limit_also_covers_judging_the_claims_before_and_after(tmp_path, monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    given = {}
+
+    def verdicts(records):
+        clock.now += 4
+        return []
+
+    def reproduce(*_, time_limit, **__):
+        given["seconds"] = time_limit
+        return Summary(tmp_path, [], dry_run=True)
+
+    for module in ("cli.reproduce", "plans.time_limit", "book.papers.settling"):
+        monkeypatch.setattr(f"clnb.{module}.time", clock)
+    monkeypatch.setattr(settling, "all_verdicts", verdicts)
+    monkeypatch.setattr(settling, "reproduce", reproduce)
+    assert main(["reproduce", "quick", "--for", "25s"]) == 0
+    assert given == {"seconds": 25 - 2 * 4}

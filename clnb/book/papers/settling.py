@@ -1,5 +1,6 @@
 """Spending a limited time on the runs that settle the most claims."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ from clnb.files import DEFAULT_FOLDER
 from clnb.plans.grid import Run
 from clnb.plans.reproduce import reproduce
 from clnb.plans.summary import Item, Summary
-from clnb.plans.time_limit import cost, first_seeds_first
+from clnb.plans.time_limit import cost, first_seeds_first, remaining
 
 
 def settle(
@@ -27,15 +28,20 @@ def settle(
 
     The published records count as known, so time goes to what they leave open.
     """
-    known = _records(results)
+    began = time.monotonic()
+    published = read_folder(published_folder()).records
+    known = _joined(published, results)
     before = all_verdicts(known)
     order = partial(most_claims_first, standing=before, records=known)
-    summary = reproduce(plan, results, time_limit=time_limit, order=order, **options)
+    judging = time.monotonic() - began  # kept back, to judge the claims again at the end
+    left = remaining(time_limit, since=began - judging)
+    summary = reproduce(plan, results, time_limit=left, order=order, **options)
     if summary.dry_run:
         return summary
+    after = all_verdicts(_joined(published, results)) if summary.counts["ran"] else before
     changes = [
         f"{now.claim.text} ({now.claim.where}) Was: {then.label}. Now: {now.label}."
-        for then, now in zip(before, all_verdicts(_records(results)), strict=True)
+        for then, now in zip(before, after, strict=True)
         if then.label != now.label
     ]
     return replace(summary, notes=tuple(changes or ["No verdict changed."]))
@@ -84,7 +90,7 @@ def _any_seed(run: Run) -> str:
     return replace(run, seed=0, settings=settings).key
 
 
-def _records(results: str | Path) -> list[Record]:
+def _joined(published: list[Record], results: str | Path) -> list[Record]:
     """The published records and the user's. Where both have a run, the published one stands."""
-    folders = (Path(results).expanduser(), published_folder())
-    return list({run_key(r): r for folder in folders for r in read_folder(folder).records}.values())
+    own = read_folder(Path(results).expanduser()).records
+    return list({run_key(record): record for record in own + published}.values())
