@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from clnb.data.batch import rows_on
+from clnb.mps import off_mps
 
 LEAST_AREA = 0.2
 JITTER = 0.4
@@ -29,7 +30,7 @@ def distorted(x: Tensor, rng: np.random.Generator) -> Tensor:
     mirror = rng.choice([-1, 1], count) if colour else 1
     theta = np.array([[side * mirror, 0 * side, right], [0 * side, side, down]]).transpose(2, 0, 1)
     grid = F.affine_grid(draw(theta), list(x.shape), align_corners=False)
-    x = F.grid_sample(x, grid, padding_mode="border", align_corners=False)
+    x = off_mps(F.grid_sample, x, grid, padding_mode="border", align_corners=False)
     if not colour:
         return x
     factors = 1 + rng.uniform(-JITTER, JITTER, (3, count)) * (rng.random(count) < 0.8)

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from clnb.mps import off_mps
+
 Extra = Callable[[int, Tensor], Tensor]
 """Given a stage's number and output, returns what to add to that stage's features."""
 
@@ -78,7 +80,7 @@ class Resize(nn.Module):
         if x.shape[2:] == (self.size, self.size):
             return x
         shrinks = self.size < max(x.shape[2:])
-        return F.interpolate(x, (self.size, self.size), mode="bicubic", antialias=shrinks)
+        return off_mps(F.interpolate, x, size=self.size, mode="bicubic", antialias=shrinks)
 
 
 class Normalise(nn.Module):

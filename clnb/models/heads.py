@@ -63,7 +63,8 @@ class Heads(nn.Module):
             logits = (weight * features[:, None]).sum(2)
         else:
             every = F.linear(features, self.weight.flatten(0, 1)).view(-1, classes)
-            logits = F.embedding(tasks + heads * torch.arange(len(tasks)).to(tasks), every)
+            rows = torch.arange(len(tasks), device=tasks.device)
+            logits = F.embedding(tasks + heads * rows, every)
         logits = logits + F.embedding(tasks, self.bias)
         return logits.masked_fill(self.spare[tasks], MASKED) if self.uneven else logits
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from clnb.models.gaussians import Gaussians
 from clnb.models.heads import MASKED
+from clnb.mps import off_mps
 
 
 class ClassMeans(nn.Module):
@@ -60,8 +61,8 @@ class ClassMeans(nn.Module):
         """Bring the weights up to date. A class with no sample is never the answer."""
         if not self.solved:
             weight, bias = self.solution() if self.counts.any() else ClassMeans.solution(self)
-            self.weight = weight.to(self.sums)
-            self.bias = bias.to(self.sums).masked_fill(self.counts == 0, MASKED)
+            self.weight = weight.float().to(self.sums)
+            self.bias = bias.float().to(self.sums).masked_fill(self.counts == 0, MASKED)
             self.solved = True
 
     def forward(self, features: Tensor) -> Tensor:
@@ -150,10 +151,14 @@ class RandomRidge(ClassMeans):
     def solution(self) -> tuple[Tensor, Tensor]:
         """(G + λI) W = Q, where λ is `ridge` times the mean of ‖h‖²."""
         strength = self.ridge * self.gram.diagonal().sum() / self.counts.sum() + 1e-12
-        system = self.gram.clone()
-        system.diagonal().add_(strength)
-        factor, failed = torch.linalg.cholesky_ex(system)
-        if failed:  # float32 is too short for so weak a ridge
-            factor = torch.linalg.cholesky(system.double())
-        weight = torch.cholesky_solve(self.sums.T.to(factor), factor).T
-        return weight, torch.zeros_like(self.counts)
+        return off_mps(ridge_solve, self.gram, strength, self.sums), torch.zeros_like(self.counts)
+
+
+def ridge_solve(gram: Tensor, strength: Tensor, targets: Tensor) -> Tensor:
+    """W for W (G + λI) = `targets`. Only G's lower triangle is read."""
+    system = gram.clone()
+    system.diagonal().add_(strength)
+    factor, failed = torch.linalg.cholesky_ex(system)
+    if failed:  # float32 is too short for so weak a ridge
+        factor = torch.linalg.cholesky(system.double())
+    return torch.cholesky_solve(targets.T.to(factor), factor).T.float()

@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from pkgutil import resolve_name
 
 import pytest
 import torch
@@ -144,3 +145,26 @@ def test_tf32_is_as_the_runtime_says_and_the_users_choice_comes_back(tf32, reque
 def test_flops_are_the_same_on_any_device(backbone, card):
     run = partial(clnb.run, "er", tiny(per_class=4, side=16), tasks=1, backbone=backbone)
     assert run(device="cuda").record["train_flops"] == run(device="cpu").record["train_flops"]
+
+
+def test_heads_of_many_classes_are_captured(card):
+    bench = clnb.Benchmark.from_dataset(blobs(range(34), 3), blobs(range(34), 1), 2)
+    clnb.run("finetune", bench, device="cuda", capture=True, progress=False)
+    assert card.captures
+
+
+@pytest.mark.parametrize(
+    ("method", "step", "settings"),
+    [
+        ("dualnet", "torch.nn.functional.adaptive_avg_pool2d", {}),
+        ("scr", "torch.nn.functional.grid_sample", {}),
+        ("ranpac", "torch.linalg.cholesky_ex", {}),
+        ("finetune", "torch.nn.functional.interpolate", {"image_size": 6}),
+    ],
+)
+def test_the_steps_that_apples_gpu_lacks_run_on_the_host(method, step, settings, card, monkeypatch):
+    real, places = resolve_name(step), []
+    monkeypatch.setattr(step, lambda x, *a, **k: places.append(on_card(x)) or real(x, *a, **k))
+    monkeypatch.setattr("clnb.mps.DEVICE", "cuda")
+    clnb.run(method, tiny(per_class=6), tasks=2, device="cuda", **needs(method) | settings)
+    assert places and not any(places)

@@ -15,6 +15,7 @@ from clnb.learners.replay.er_distill import ERDistill
 from clnb.models.backbones import RESNETS
 from clnb.models.norm import BatchNorm
 from clnb.models.resnet import Block, conv3x3
+from clnb.mps import off_mps
 from clnb.settings import Count, Rate, Share, Size
 
 REDUNDANCY = 0.002  # Barlow Twins' weight on correlations between different features
@@ -77,7 +78,8 @@ class DualNet(ERDistill):
         for layer in slow.stages[0]:
             h = layer(h)
             if isinstance(layer, Block) and (blocks := blocks + 1) % per_stage == 0:
-                fast = next(layers)(F.adaptive_avg_pool2d(fast, h.shape[2:])) * h.relu()
+                pooled = off_mps(F.adaptive_avg_pool2d, fast, output_size=h.shape[2:])
+                fast = next(layers)(pooled) * h.relu()
         return self.net.heads(fast.mean((2, 3)), tasks)
 
     def observe(self, batch: Batch) -> Tensor:

@@ -79,10 +79,10 @@ class Density(Gaussians):
         total = max(float(counts.sum()), 1)
         means = torch.where(counts[:, None] > 0, sums / counts[:, None], sums.sum(0) / total)
         covariance = (moments.products.cpu().double() - sums.T @ means) / total
-        whole = Gaussians.of_covariance(means, covariance)
+        whole = Gaussians.of_covariance(means, covariance).float()
         rank = min(len(self.axes), int(total) // SAMPLES_AN_AXIS)
         least = float(1e-5 * whole.variances[0]) + TINY  # below this lies rounding error
-        self.means.copy_(means)
+        self.means.copy_(whole.means)
         self.axes[:rank].copy_(whole.axes[:rank])
         self.variances[:rank].copy_(whole.variances[:rank].clamp_min(least))
         self.rest.copy_(whole.variances[rank:].mean().clamp_min(least))
