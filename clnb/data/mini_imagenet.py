@@ -13,4 +13,6 @@ MINI_IMAGENET = Source(
     classes=100,
     elsewhere="Hugging Face has it as timm/mini-imagenet, under ImageNet's terms. The "
     "mini-imagenet-cache-*.pkl files are not read, because opening a pickle can run code.",
+    sizes=(50_000, 10_000),
+    test_splits=("validation", "val", "test"),  # Hugging Face's `test` has only 50 a class
 )

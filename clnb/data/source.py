@@ -48,6 +48,8 @@ class Source:
     """Where else a user can get it."""
     sizes: tuple[int, int] | None = None
     """Training and test images of the whole set, where every copy has the same."""
+    test_splits: tuple[str, ...] = ("test", "val")
+    """What a copy may call the test images, the right name first."""
     slack: int = 0
     """By how many test images a whole copy may fall short of `sizes`."""
 
@@ -92,23 +94,25 @@ class Source:
     def _shards(self, folder: Path) -> Found | None:
         shards = {
             split: sorted([*folder.glob(f"{split}*.parquet"), *folder.glob(f"*/{split}*.parquet")])
-            for split in ("train", "test")
+            for split in ("train", *self.test_splits)
         }
         if not any(shards.values()):
             return None
-        for split, files in shards.items():
+        test = next(filter(shards.get, self.test_splits), self.test_splits[0])
+        for split in ("train", test):
+            files = shards[split]
             promised = files[0].stem.partition("-of-")[2].split("-")[0] if files else "1"
             if promised.isdigit() and len(files) < int(promised):
                 raise InputError(f"{folder} has {len(files)} of {int(promised)} {split} shards.")
 
         def read() -> Splits:
             train, names = readers.read_parquet(shards["train"], self.shape)
-            return train, readers.read_parquet(shards["test"], self.shape)[0], names
+            return train, readers.read_parquet(shards[test], self.shape)[0], names
 
-        return [*shards["train"], *shards["test"]], read
+        return [*shards["train"], *shards[test]], read
 
     def _images(self, folder: Path) -> Found | None:
-        tests = [folder / name for name in ("test", "val") if (folder / name).is_dir()]
+        tests = [folder / name for name in self.test_splits if (folder / name).is_dir()]
         if not (tests and (folder / "train").is_dir()):
             return None
         names = readers.class_names(folder / "train")

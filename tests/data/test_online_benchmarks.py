@@ -5,6 +5,8 @@ import shutil
 from dataclasses import replace
 from zipfile import ZipFile
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -12,6 +14,7 @@ import clnb
 from clnb import InputError
 from clnb.data import BENCHMARKS, load_benchmark
 from clnb.data.core50 import CORE50
+from clnb.data.mini_imagenet import MINI_IMAGENET
 
 SMALL = replace(CORE50, sizes=(100, 50), downloads=())
 
@@ -66,7 +69,11 @@ def test_a_cut_archive_or_a_damaged_frame_of_core50_is_named(data):
         SMALL.load()
 
 
-def test_mini_imagenet_sets_three_tasks_apart_and_fits_photos_of_any_size(data):
+def test_mini_imagenet_sets_three_tasks_apart_and_fits_photos_of_any_size(data, monkeypatch):
+    small = [replace(MINI_IMAGENET, sizes=(100, 100)).load]
+    monkeypatch.setitem(
+        BENCHMARKS, name := "split_mini_imagenet", replace(BENCHMARKS[name], sources=small)
+    )
     for split in ("train", "val"):
         for number in range(100):
             (folder := data / "mini_imagenet" / split / f"n{number:08}").mkdir(parents=True)
@@ -82,3 +89,13 @@ def test_mini_imagenets_pickles_are_not_opened(data):
     (data / "mini_imagenet/mini-imagenet-cache-train.pkl").write_bytes(b"")
     with pytest.raises(InputError, match="pkl files are not read"):
         load_benchmark("split_mini_imagenet")
+
+
+def test_mini_imagenet_is_scored_on_the_hubs_validation_shards_and_counted(data):
+    (folder := data / "mini_imagenet").mkdir()
+    for split, each in {"train": 3, "validation": 2, "test": 1}.items():
+        images = [{"bytes": picture((8, 8), (each, 0, 0), "png")}] * 100 * each
+        table = pa.table({"image": images, "label": list(range(100)) * each})
+        pq.write_table(table, folder / f"{split}-00000-of-00001.parquet")
+    with pytest.raises(InputError, match="300 training and 200 test images.* 50,000 and 10,000"):
+        MINI_IMAGENET.load()
