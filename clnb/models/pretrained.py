@@ -61,7 +61,9 @@ def pretrained(backbone: Backbone, weights: Path | None, size: int | None) -> Pr
         return _dinov2(state, weights, size or 140)
     config = timm_config(name)
     size = size or config.input_size[-1]
-    source = {"pretrained_cfg_overlay": {"file": str(weights)}} if weights else {}
+    # With `custom_load`, timm before 1.0.31 would read the file as the publisher's .npz.
+    overlay = {"file": str(weights), "custom_load": False}
+    source = {"pretrained_cfg_overlay": overlay} if weights else {}
     try:
         network = timm_network(name, size, pretrained=True, **source)
     except Exception as error:  # the hub's client and timm raise many kinds
@@ -122,7 +124,7 @@ def _dinov2(state: dict[str, Tensor] | None, weights: Path | None, size: int) ->
             name = name.replace(theirs, ours)
         if name == "pos_embed":
             resample = require("timm.layers", "photos").resample_abs_pos_embed
-            value = resample(value, network.patch_embed.grid_size)
+            value = resample(value, network.patch_embed.grid_size, antialias=True)
         renamed[name] = value
     load_weights(network, renamed, weights)
     return Pretrained(network, size)
