@@ -21,11 +21,10 @@ from clnb.data.samples import fingerprint
 from clnb.experiment import source_code
 from clnb.imports import import_object
 from clnb.models.backbones import is_pretrained
-from clnb.models.own import own_module
+from clnb.models.own import HOOKS, own_module
 from clnb.models.pretrained import read_weights
 
 _BOOKKEEPING = frozenset(vars(nn.Module())) - {"_parameters", "_buffers", "_modules"}
-_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 Seen = dict[int | str, Any]
 """What has been described already: objects by their `id`, and files by their path."""
@@ -108,7 +107,7 @@ def _contents(value: Any, seen: Seen) -> Iterator[str]:
         parts = [value.fget if isinstance(value, property) else value.func]
     elif isinstance(value, nn.Module):
         parts = [{name: part for name, part in vars(value).items() if name not in _BOOKKEEPING}]
-        parts += [hook for kind in _HOOKS for hook in vars(value)[kind].values()]
+        parts += [hook for kind in HOOKS for hook in vars(value)[kind].values()]
     elif hasattr(value, "__dict__") and (is_dataclass(value) or source_code.is_own(type(value))):
         parts = [vars(value)]
     elif hasattr(type(value), "__get__") and hasattr(value, "__wrapped__"):

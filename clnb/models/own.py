@@ -14,6 +14,7 @@ from clnb.errors import InputError
 from clnb.models.backbone import Backbone
 from clnb.models.norm import adopt_batch_norms
 
+HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 ROWS = 3  # of a trial batch
 
 

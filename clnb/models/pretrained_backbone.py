@@ -1,6 +1,7 @@
 """A pretrained network as a backbone: a trunk, a stage for each open block, and the pooling."""
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from clnb.data.row_store import CachedRows
 from clnb.errors import InputError
 from clnb.models.backbone import Backbone, Extra, Normalise, Pool, Resize
-from clnb.models.own import checksum, keep_frozen
+from clnb.models.own import HOOKS, checksum, keep_frozen
 from clnb.models.pretrained import pretrained
 from clnb.models.stages import in_a_row, split
 
 IMAGES_A_PASS = 16
 MOST_VALUES_KEPT = 40_000
 """Of the trunk's output for one image. Past this, 60,000 images would take over 5 GB."""
+_PLAIN = {bool, int, float, str, tuple}
 
 
 class Stage(nn.Sequential):
@@ -74,8 +76,9 @@ class PretrainedBackbone(Backbone):
             vars(layer)["_closed"] = True
         sums = _note_base(self)
         self.digest = hashlib.sha256(repr([name, size, sums]).encode()).hexdigest()[:24]
-        self.tensors = [len(list(stage.parameters())) for stage in stages]
-        self.unchanged = len(stages)  # how many stages no method has trained or added to
+        self.layouts = [_layout(part) for part in self._parts()]
+        self.versions = [_versions(part) for part in self._parts()]
+        self.unchanged = len(stages) if frozen else int(self.has_trunk)
         self.register_state_dict_post_hook(_leave_base_out)
         self.register_load_state_dict_pre_hook(_put_base_back)
 
@@ -87,23 +90,39 @@ class PretrainedBackbone(Backbone):
     def start(self, x: Tensor) -> Tensor:
         return self._through(1, x) if 1 in self.kept() else super().start(x)
 
-    def fixed(self) -> int:
-        """How many of the first stages still compute what they did when they were loaded."""
-        for number in range(self.unchanged):
-            weights = list(self.stages[number].parameters())
-            if len(weights) != self.tensors[number] or any(w.requires_grad for w in weights):
+    def fixed(self, sums: bool = False) -> int:
+        """How many of the first stages still compute what they did when they were loaded.
+
+        A tensor's values are checked if it counts a write, or with `sums`, as `.data` counts none.
+        """
+        for number, part in enumerate(self._parts()[: self.unchanged]):
+            versions = _versions(part)
+            written = sums or versions != self.versions[number]
+            self.versions[number] = versions
+            if _layout(part) != self.layouts[number] or (written and not _has_base_values(part)):
                 self.unchanged = number
                 break
         return self.unchanged
 
+    def _parts(self) -> list[list[nn.Module]]:
+        """The layers that each stage's output depends on, besides those of earlier stages."""
+        first, *later = ([*stage.modules(), self.activation] for stage in self.stages)
+        return [[*self.normalise.modules(), *first], *later]
+
     def kept(self) -> list[int]:
         """After how many stages an image's output goes to the cache."""
         trunk = self.has_trunk and self.shapes[0].numel() <= MOST_VALUES_KEPT
-        return [count for count in [1] * trunk + [len(self.stages)] if count <= self.fixed()]
+        counts = [1, len(self.stages)] if trunk else [len(self.stages)]
+        fixed = self.fixed()
+        return [count for count in counts if count <= fixed]
 
     @torch.no_grad()
-    def remember(self, x: Tensor) -> int:
+    def remember(self, batches: Iterable[Tensor]) -> int:
         """Put these images' frozen features in the cache, and count those that it lacked."""
+        self.fixed(sums=True)
+        return sum(map(self._remember, batches))
+
+    def _remember(self, x: Tensor) -> int:
         keys, lacked = image_keys(x), set()
         for count in self.kept():
             store = self._store(count, x)
@@ -170,6 +189,33 @@ def _without_dropout(stage: nn.Module, inputs: object) -> None:
         layer.training &= "Drop" not in type(layer).__name__
 
 
+def _layout(layers: list[nn.Module]) -> list[Any]:
+    """All but the weights' values that decides what these layers compute."""
+    return [
+        (
+            type(layer),
+            "forward" in vars(layer),
+            [len(vars(layer)[kind]) for kind in HOOKS],
+            [weight is not None and weight.requires_grad for weight in layer._parameters.values()],
+            [v for n, v in vars(layer).items() if type(v) in _PLAIN and n != "training"],
+        )
+        for layer in layers
+    ]
+
+
+def _versions(layers: list[nn.Module]) -> list[tuple[int, int]]:
+    tensors = (t for m in layers for t in (*m._parameters.values(), *m._buffers.values()))
+    return [(id(tensor), tensor._version) for tensor in tensors if tensor is not None]
+
+
+def _has_base_values(layers: list[nn.Module]) -> bool:
+    return all(_checksums(layer) == vars(layer).get("_base", {}) for layer in layers)
+
+
+def _checksums(layer: nn.Module) -> dict[str, int]:
+    return {name: checksum(tensor) for name, tensor in _own_tensors(layer).items()}
+
+
 def _own_tensors(layer: nn.Module) -> dict[str, Tensor]:
     stored = layer._buffers.keys() - layer._non_persistent_buffers_set
     buffers = {name: value for name, value in layer.named_buffers(recurse=False) if name in stored}
@@ -179,7 +225,7 @@ def _own_tensors(layer: nn.Module) -> dict[str, Tensor]:
 def _note_base(backbone: nn.Module) -> list[int]:
     """Mark each tensor as it was loaded. The marks follow a layer into whatever wraps it."""
     for layer in backbone.modules():
-        vars(layer)["_base"] = {name: checksum(t) for name, t in _own_tensors(layer).items()}
+        vars(layer)["_base"] = _checksums(layer)
     return sorted(total for layer in backbone.modules() for total in vars(layer)["_base"].values())
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from itertools import dropwhile
 from typing import Any
 
 import torch
@@ -58,7 +59,10 @@ def refuse_strides_on_one_pixel(backbone: nn.Module, runtime: Runtime) -> None:
     if runtime.precision == "float32" or runtime.device != "cpu":
         return
 
-    for layer in backbone.modules():
+    def frozen(layer: nn.Module) -> bool:
+        return not any(weight.requires_grad for weight in layer.parameters(recurse=False))
+
+    for layer in dropwhile(frozen, backbone.modules()):  # no gradient reaches those before
         if isinstance(layer, nn.Conv2d) and max(layer.stride) > 1 and not layer._forward_pre_hooks:
             layer.register_forward_pre_hook(_refuse_one_pixel)
 

@@ -59,7 +59,7 @@ def fill_cache(learner: nn.Module, samples: Samples) -> int | None:
         return None
     fullest, runtime = max(backbones, key=lambda b: len(b.kept())), vars(learner)["runtime"]
     with evaluating(fullest.to(runtime.device)), runtime.autocast(), runtime.uncompiled():
-        return sum(fullest.remember(to_float(raw)) for raw, _ in samples.in_order(256))
+        return fullest.remember(to_float(raw) for raw, _ in samples.in_order(256))
 
 
 def with_corrections(backbone: Backbone, rank: int) -> Calibrated:
