@@ -114,5 +114,7 @@ def needs(method):
         "l2p": lambda: tiny_transformer() | {"lr": 0.02},
         "dualnet": lambda: {"backbone": "resnet18_slim", "stem": "maxpool", "slow_updates": 1},
         "gdumb": lambda: {"passes": 4},
-        "ranpac": lambda: {"units": 200},
+        "ncm": lambda: {"backbone": "mlp"},
+        "slda": lambda: {"backbone": "mlp"},
+        "ranpac": lambda: {"backbone": "mlp", "units": 200},
     }.get(method, dict)()

@@ -80,7 +80,7 @@ class Discriminant(ClassMeans):
 
     scatter: Tensor
 
-    def __init__(self, width: int, shrinkage: float) -> None:
+    def __init__(self, width: int, shrinkage: float | None = None) -> None:
         super().__init__(width)
         self.shrinkage = shrinkage
         self.register_buffer("scatter", torch.zeros(width, width))
@@ -99,31 +99,28 @@ class Discriminant(ClassMeans):
         super().count(h, members)
 
     def solution(self) -> tuple[Tensor, Tensor]:
-        """For the covariance (1 − ε) Σ + ε I."""
-        means, covariance = self.sums / self.counts.clamp_min(1)[:, None], self.covariance
-        classes = Gaussians.of_covariance(means, (1 - self.shrinkage) * covariance)
-        return classes.widened(self.shrinkage).linear()
+        """For the covariance (1 − ε) Σ + ε I, or with no `shrinkage` ε, for a rounded Σ."""
+        means = self.sums / self.counts.clamp_min(1)[:, None]
+        covariance, share = self.scatter / self.counts.sum(), self.shrinkage
+        if share is None:
+            added = self.rounding() * covariance.diagonal().mean().item() + 1e-6
+            share = added / (1 + added)
+        return Gaussians.of_covariance(means, (1 - share) * covariance).widened(share).linear()
 
-    @property
-    def covariance(self) -> Tensor:
-        """Σ."""
-        return self.scatter / self.counts.sum()
+    def rounding(self) -> float:
+        """The variance to add in every direction, over the mean one. Few samples need much."""
+        spare = (self.counts - 1).clamp_min(0).sum().item()
+        return len(self.scatter) / (spare + 1)
 
 
 class RoundedDiscriminant(Discriminant):
-    """For a few samples a class: features of length 1, and Σ + `rounding` × its mean variance."""
-
-    def __init__(self, width: int, rounding: float = 3) -> None:
-        super().__init__(width, shrinkage=1)
-        self.rounding = rounding
+    """For a few samples a class: features of length 1, and Σ + 3 times its mean variance."""
 
     def lift(self, features: Tensor) -> Tensor:
         return F.normalize(features)
 
-    def solution(self) -> tuple[Tensor, Tensor]:
-        added = self.rounding * self.covariance.diagonal().mean().item() + 1e-6
-        self.shrinkage = added / (1 + added)
-        return super().solution()
+    def rounding(self) -> float:
+        return 3
 
 
 class RandomRidge(ClassMeans):

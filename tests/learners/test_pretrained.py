@@ -13,6 +13,7 @@ from clnb.experiment.setup import Setup
 from clnb.files import cache_folder
 from clnb.metrics import FlopCounter
 from clnb.models import evaluating
+from clnb.models.backbones import is_pretrained
 from clnb.models.pretrained_backbone import PretrainedBackbone
 from tests.support import blobs, changed, scores, snapshot, tiny, tiny_transformer, trained
 
@@ -41,6 +42,31 @@ def test_slda_is_lda_on_all_the_data(boundaries):
     wanted = test @ weight.T - (weight * means).sum(1) / 2
     order = [label for spec in learner.specs for label in spec.labels]
     torch.testing.assert_close(logits, wanted[:, order], rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("per_class", [3, 11, 40])
+def test_slda_keeps_up_with_ncm_however_few_the_samples(per_class):
+    train, test = (blobs(range(6), n, [60], seed) for seed, n in enumerate([per_class, 50]))
+    noise = torch.randn(len(train + test), 60, generator=torch.Generator().manual_seed(0))
+    rows = [(x - 0.5 + 0.4 * added, y) for (x, y), added in zip(train + test, noise, strict=True)]
+    bench = clnb.Benchmark.from_dataset(rows[: len(train)], rows[len(train) :], 2)
+    ncm, slda = (clnb.run(m, bench, backbone=torch.nn.Identity()).score for m in ("ncm", "slda"))
+    assert slda > ncm - 5 > 50
+
+
+@pytest.mark.parametrize("method", ["ncm", "slda", "ranpac", "l2p"])
+def test_the_default_network_is_pretrained_or_the_run_is_refused(method):
+    for bench in ("split_digits", tiny()):
+        assert is_pretrained(Setup.resolve(method, bench).settings["backbone"])
+    vectors = blobs("ab", shape=[5])
+    with pytest.raises(InputError, match="takes grey or colour images"):
+        clnb.run(method, clnb.Benchmark.from_dataset(vectors, vectors, 1))
+
+
+def test_a_closed_form_follows_the_batches_of_the_stream():
+    result = run("slda", batch_size=4, eval_every=2)
+    assert result.record["batches"] == 18 and result.curves["steps"] == list(range(2, 19, 2))
+    assert result.matrix == run("slda", batch_size=24).matrix
 
 
 def test_ranpac_is_ridge_regression_on_all_the_data():
@@ -72,10 +98,14 @@ def test_ranpac_adapts_on_the_first_task_alone():
     assert not changed(adapted, learner.net.backbone)
 
 
-def test_features_are_computed_once_for_all_methods_and_seeds(monkeypatch):
-    assert run("ncm").record["cached_features"] == {"served": 0, "computed": 72}
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_features_are_computed_once_for_all_methods_and_seeds(precision, monkeypatch):
+    assert run("ncm", precision=precision).record["cached_features"] == {
+        "served": 0,
+        "computed": 72,
+    }
     monkeypatch.setattr(PretrainedBackbone, "compute", None)
-    again = run("er", frozen=True, seed=1, fraction=0.5)
+    again = run("er", frozen=True, seed=1, fraction=0.5, precision=precision)
     assert again.record["cached_features"] == {"served": 36, "computed": 0}
     assert "cache" in repr(clnb.report.table(again, costs=True))
 
@@ -118,6 +148,42 @@ def test_a_changed_block_is_never_answered_from_the_cache():
     for weight in calibrated.task_modules(0).parameters():
         weight.requires_grad_(False).mul_(2)
     assert not torch.allclose(calibrated(x), backbone(x))
+
+
+EDITS = {
+    "hook": lambda block: block.mlp.register_forward_hook(lambda _, __, out: 2 * out),
+    "layer": lambda block: setattr(block.mlp, "act", torch.nn.Tanh()),
+    "forward": lambda block: setattr(block.mlp, "forward", torch.sin),
+    "attribute": lambda block: setattr(block.norm1, "eps", 5.0),
+    "weight": lambda block: block.mlp.fc1.weight.mul_(2),
+    "data": lambda block: block.mlp.fc1.weight.data.mul_(2),
+}
+
+
+@pytest.mark.parametrize("open_blocks", [None, 1])
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edited_network_neither_reads_nor_spoils_the_cache(edit, open_blocks):
+    class Edited(clnb.learners.NCM):
+        def build(self):
+            super().build()
+            EDITS[edit](next(m for m in self.net.backbone.modules() if hasattr(m, "mlp")))
+
+    methods = [Edited, "ncm", Edited]
+    cold, clean, warm = (
+        scores(run(m, open_blocks=open_blocks).learner, tiny(), 0) for m in methods
+    )
+    assert torch.equal(cold, warm) and not torch.allclose(cold, clean)
+
+
+def test_an_adapter_that_is_hooked_into_a_frozen_network_trains():
+    class Adapted(clnb.learners.Finetune):
+        def build(self):
+            super().build()
+            self.shift = torch.nn.Parameter(torch.zeros(32))
+            block = next(m for m in self.net.backbone.modules() if hasattr(m, "mlp"))
+            block.register_forward_hook(lambda _, __, out: out + self.shift)
+
+    assert run(Adapted, frozen=True).learner.shift.any()
 
 
 @pytest.mark.parametrize("adapt", [False, True])
@@ -180,7 +246,7 @@ def test_flops_count_attention():
 
 
 def test_a_pretrained_run_has_its_own_section_and_a_command():
-    table = clnb.report.table([run("ncm"), clnb.run("ncm", tiny(), progress=False)])
+    table = clnb.report.table([run("ncm"), clnb.run("ncm", tiny(), backbone="mlp")])
     assert ["pretrained" in section.title for section in table.sections] == [True, False]
     setup = Setup.resolve("ranpac", "cifar100_10", 0, {"image_size": 112})
     assert setup.settings["backbone"] == "facebook/dinov2-small"
@@ -202,8 +268,8 @@ def test_what_cannot_work_is_refused(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     plain = partial(clnb.run, benchmark=tiny())
     for attempt, cause in [
-        (partial(plain, "ncm", backbone="facebook/dinov2-small"), "backbone_weights=FILE"),
-        (partial(plain, "l2p"), "pretrained transformer"),
+        (partial(plain, "ncm"), "backbone_weights=FILE"),
+        (partial(plain, "l2p", backbone="mlp"), "pretrained transformer"),
         (partial(plain, "er", open_blocks=2), "for a pretrained backbone"),
         (partial(plain, "pgn", frozen=True), "does not take frozen"),
         (partial(run, "er", open_blocks=9), "there are 3"),

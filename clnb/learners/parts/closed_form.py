@@ -1,7 +1,6 @@
 """What `ncm`, `slda` and `ranpac` share: frozen features, and a classifier that only counts."""
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,13 +11,6 @@ from clnb.learners.base import Learner, Observe
 from clnb.models import Network, evaluating
 from clnb.models.pretrained import DEFAULT
 from clnb.models.readouts import ClassMeans
-
-ON_PHOTOS: dict[str, dict[str, Any]] = dict.fromkeys(
-    ("cifar100_10", "split_cifar100", "online_cifar100", "split_mini_imagenet", "core50"),
-    {"backbone": DEFAULT},
-)
-"""The defaults of a method that wants a pretrained network. Elsewhere it gets a random one."""
-SAMPLES_A_SUM = 1024
 
 
 class Readout(Network):
@@ -39,10 +31,9 @@ class ClosedForm(Learner):
     """A subclass gives `make_classifier`. No gradient is taken, so no optimiser's setting acts."""
 
     scenarios = ("class",)
-    defaults = ON_PHOTOS
     search_space = {"lr": None}
 
-    frozen = True
+    backbone, frozen = DEFAULT, True
 
     def make_classifier(self, width: int) -> ClassMeans:
         """The classifier for features of this width."""
@@ -61,8 +52,8 @@ class ClosedForm(Learner):
     def fit(
         self, task: Task, observe: Observe | None = None, trains: nn.Module | None = None
     ) -> None:
-        """Sums gain nothing from a second pass, and are quickest in large batches."""
-        once = replace(task, epochs=1, batch_size=SAMPLES_A_SUM, augmentation=Augmentation())
+        """Sums gain nothing from a second pass."""
+        once = replace(task, epochs=1, augmentation=Augmentation())
         super().fit(once, observe, trains)
 
     def observe(self, batch: Batch) -> Tensor:

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from clnb.data import Batch
 from clnb.errors import InputError
 from clnb.learners.base import Learner
-from clnb.learners.parts.closed_form import ON_PHOTOS
 from clnb.learners.parts.ranges import Around
 from clnb.models.heads import MASKED
 from clnb.settings import Count, Strength
@@ -35,11 +34,10 @@ class L2P(Learner):
     name = "l2p"
     scenarios = ("class",)
     needs_boundaries = True
-    defaults = dict.fromkeys(ON_PHOTOS, {"backbone": SUPERVISED})
     search_space = {"strength": Around(5)}
 
     optimiser, lr, momentum, weight_decay = "adam", 0.001875, 0.9, 0.0
-    frozen = True
+    backbone, frozen = SUPERVISED, True
     pool: Count = 10
     """The prompts to pick from."""
     picks: Count = 5

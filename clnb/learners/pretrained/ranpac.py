@@ -8,11 +8,13 @@ from torch import Tensor, nn
 
 from clnb.data import Batch, Task
 from clnb.learners.base import Learner, Observe
-from clnb.learners.parts.closed_form import ON_PHOTOS, ClosedForm
+from clnb.learners.parts.closed_form import ClosedForm
 from clnb.learners.parts.networks import with_corrections
 from clnb.learners.parts.ranges import Around
 from clnb.models.readouts import RandomRidge
 from clnb.settings import Count, Rate
+
+PHOTOS = ("cifar100_10", "split_cifar100", "online_cifar100", "split_mini_imagenet", "core50")
 
 
 class RanPAC(ClosedForm):
@@ -33,7 +35,7 @@ class RanPAC(ClosedForm):
     """
 
     name = "ranpac"
-    defaults = dict.fromkeys(ON_PHOTOS, {"units": 10_000})
+    defaults = dict.fromkeys(PHOTOS, {"units": 10_000})
     search_space = {"ridge": Around(30)}
 
     optimiser, lr, momentum, weight_decay = "adam", 1e-3, 0.9, 0.0

@@ -20,14 +20,16 @@ class SLDA(ClosedForm):
 
     Departures: the covariance is exact. The authors' running form depends on the samples' order.
 
-    Defaults: the authors' shrinkage.
+    Defaults: the shrinkage follows the number of samples, by a rule that was chosen on held-out
+    CIFAR-100 images. The authors' `shrinkage=0.0001` needs many more samples than features.
     """
 
     name = "slda"
     search_space = {"shrinkage": (1e-5, 0.5)}
 
-    shrinkage: Annotated[Share, Field(gt=0)] = 1e-4
-    """ε: the share of the identity that is mixed into the covariance."""
+    shrinkage: Annotated[Share, Field(gt=0)] | None = None
+    """ε: the share of the identity that is mixed into the covariance. `None` adds the mean
+    variance, times the features over the samples, in every direction."""
 
     def make_classifier(self, width: int) -> Discriminant:
         return Discriminant(width, self.shrinkage)
