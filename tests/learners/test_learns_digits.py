@@ -10,7 +10,7 @@ METHODS = clnb.learners.methods()
 SUITED = {
     "dualnet": {"epochs": 2, "slow_batch": 4},
     "ncm": {"backbone": "lenet"},
-    "l2p": {"epochs": 8, "lr": 0.005, "pool": 1, "picks": 1, "prompt_length": 1},
+    "l2p": {"epochs": 8, "lr": 0.005, "pool": 1, "picks": 1, "prompt_length": 1, "gentle": False},
 }
 
 

@@ -29,6 +29,8 @@ CASES = {name: (name, 2, {}) for name in METHODS} | {
     "rpsnet": ("rpsnet", 1, {"lr": 1e-5}),
     "dualnet": ("dualnet", 1, {"lr": 1e-4, "slow_lr": 3e-6, "updates": 1}),
     "eft": ("eft", 2, {"backbone": "lenet"}),
+    "l2p": ("l2p", 2, {"gentle": False}),
+    "l2p, gentle": ("l2p", 2, {}),
     "slda": ("slda", 2, {"shrinkage": 1e-4}),
     "slda, own shrinkage": ("slda", 2, {}),
     "derpp": ("derpp", 2, {"memory": 5}),

@@ -238,6 +238,18 @@ def test_l2p_trains_only_prompts_keys_and_the_tasks_own_logits():
     assert torch.equal(learner.net.heads.weight[:, :2], head)
 
 
+def test_gentle_prompts_start_as_grey_patches_and_the_class_token_is_read():
+    learner = trained("l2p", tiny().configure(scenario="class"), 0, **tiny_transformer())
+    learner.grow(tiny()[0].spec)
+    backbone, x = learner.net.backbone, tiny().test(0).images / 255
+    grey = backbone.start(torch.full_like(x, 0.5))[0, 1:].mean(0)
+    torch.testing.assert_close(learner.prompts.view(-1, 32), grey.expand(50, 32), atol=0.01, rtol=0)
+    learner.prompts.data = grey.repeat(10, 5)
+    h = torch.cat([backbone.start(x), grey.expand(len(x), 25, 32)], 1)
+    features = torch.nn.Sequential(*backbone.stages[1:])(h)
+    torch.testing.assert_close(learner(x, None), learner.net.heads(features, None))
+
+
 def test_flops_count_attention():
     q = torch.rand(2, 3, 5, 8, requires_grad=True)
     with FlopCounter() as counter:

@@ -8,6 +8,7 @@ from clnb.data import Batch
 from clnb.errors import InputError
 from clnb.learners.base import Learner
 from clnb.learners.parts.ranges import Around
+from clnb.models import evaluating
 from clnb.models.heads import MASKED
 from clnb.settings import Count, Strength
 
@@ -25,15 +26,18 @@ class L2P(Learner):
 
     Departures: each image picks its own prompts. The authors' code lets a whole batch vote, also at
     test time, when a batch holds one task and so gives that task away. Prompts get no position
-    embedding. With `open_blocks` they enter at the first open block.
+    embedding, and the gradient is not clipped. With `open_blocks` they enter at the first open
+    block.
 
-    Defaults: the authors', for their batch of 16. They fail on DINOv2, so on photos the backbone is
-    a ViT-S/16 that was pretrained with labels, as their ViT-B/16 was.
+    Defaults: the authors', for their batch of 16, on a ViT-S/16 that was pretrained with labels as
+    their ViT-B/16 was. Their prompts spoil DINOv2's features, so `gentle` was chosen for other
+    networks, on held-out CIFAR-100 images.
     """
 
     name = "l2p"
     scenarios = ("class",)
     needs_boundaries = True
+    added_settings = {"gentle": False}
     search_space = {"strength": Around(5)}
 
     optimiser, lr, momentum, weight_decay = "adam", 0.001875, 0.9, 0.0
@@ -46,6 +50,9 @@ class L2P(Learner):
     """The tokens in a prompt."""
     strength: Strength = 0.1
     """λ: how hard the picked keys are pulled towards the image's features."""
+    gentle: bool | None = None
+    """Whether prompts start as grey patches and the head reads the class token. The authors' start
+    near 0 and are read themselves. `None` is their way only on an `in21k` network."""
 
     def build(self) -> None:
         super().build()
@@ -54,8 +61,13 @@ class L2P(Learner):
             raise InputError(f"L2P needs a pretrained transformer, such as backbone={SUPERVISED}.")
         if self.picks > self.pool:
             raise InputError(f"Bad setting picks={self.picks}: the pool has {self.pool}.")
-        tokens = torch.empty(self.pool, self.prompt_length * backbone.widths[0])
-        self.prompts = nn.Parameter(tokens.uniform_(0, 0.01))
+        if self.gentle is None:
+            self.gentle = "in21k" not in str(self.backbone)
+        tokens = torch.empty(self.pool, self.prompt_length, backbone.widths[0]).uniform_(0, 0.01)
+        if self.gentle:
+            with evaluating(backbone):
+                tokens += backbone.start(torch.full((1, *self.protocol.shape), 0.5))[0, 1:].mean(0)
+        self.prompts = nn.Parameter(tokens.flatten(1))
         self.keys = nn.Parameter(torch.empty(self.pool, backbone.width).uniform_(0, 0.01))
 
     def prompted(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -70,8 +82,10 @@ class L2P(Learner):
         *blocks, pooling = list(backbone.stages)[1:]
         for block in blocks:
             h = block(h)
-        each = pooling(h[:, : prompts.shape[1]].flatten(0, 1)[:, None])  # as if a class token
-        return self.net.heads(each.view(*prompts.shape[:2], -1).mean(1), None), nearness
+        count = prompts.shape[1]
+        read = h[:, count : count + 1] if self.gentle else h[:, :count]
+        each = pooling(read.flatten(0, 1)[:, None])  # each as if it were the class token
+        return self.net.heads(each.view(*read.shape[:2], -1).mean(1), None), nearness
 
     def forward(self, x: Tensor, tasks: Tensor | None) -> Tensor:
         return self.prompted(x)[0]
