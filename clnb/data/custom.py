@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import torch
 
 from clnb.data import inputs
 from clnb.data.datasets import Rows, as_label, read_dataset
@@ -19,6 +20,7 @@ from clnb.settings import checked
 OF_THE_STREAM = ("epochs", "batch_size", "shared_head")
 OF_THE_METHOD = ("backbone", "stem", "lr", "momentum", "weight_decay", "optimiser", "schedule")
 DEFAULTS = [*OF_THE_STREAM, *OF_THE_METHOD]
+WIDE = 20  # values beyond this are far from the scale that the built-in backbones start at
 
 
 def from_dataset(
@@ -36,7 +38,7 @@ def from_dataset(
     parts = [_part(group, learned, scored) for group in groups]
     _check_labels(learned, scored, [label for group in groups for label in group], tasks)
     protocol = _protocol(name, learned.samples.shape[1:], learned.form, defaults)
-    return replace(protocol, class_names=learned.names), _conformed(parts, protocol)
+    return _finished(replace(protocol, class_names=learned.names), parts)
 
 
 def from_tasks(
@@ -62,8 +64,7 @@ def from_tasks(
     form = next((form for form in forms if form.type == "floats"), forms[0])
     form = replace(form, low=min(f.low for f in forms), high=max(f.high for f in forms))
     shape = max(rows.samples.shape[1:] for rows in read)  # coloured, if any task is
-    protocol = _protocol(name, shape, form, defaults)
-    return protocol, _conformed(parts, protocol)
+    return _finished(_protocol(name, shape, form, defaults), parts)
 
 
 def _check_arguments(name: str, kind: str, defaults: dict[str, Any]) -> None:
@@ -80,7 +81,7 @@ def _read_pair(
     what = [f"{whose or 'the'} {split} set" for split in ("training", "test")]
     learned = read_dataset(train, what[0], kind, like)
     scored = read_dataset(test, what[1], kind, learned.form)._replace(redraw=None)
-    inputs.check_alike(scored.form, learned.form, what[1], what[0])
+    inputs.check_alike(scored.form, learned.form, what[1], what[0], refuse=kind != "values")
     if learned.names and scored.names and learned.names != scored.names:
         numbers = {name: number for number, name in enumerate(learned.names)}
         labels: list[Label] = [numbers.get(name, name) for name in _by_name(scored).labels]  # type: ignore[arg-type]
@@ -134,6 +135,20 @@ def _protocol(name: str, shape: Sequence[int], form: Form, defaults: dict[str, A
         stated={setting: defaults[setting] for setting in OF_THE_METHOD if setting in defaults},
         like="permuted_mnist" if flat else "split_cifar100",
     )
+
+
+def _finished(protocol: Protocol, parts: list[Part]) -> tuple[Protocol, list[Part]]:
+    parts, form = _conformed(parts, protocol), protocol.form
+    if not form or max(-form.low, form.high) <= WIDE:
+        return protocol, parts
+    values = torch.cat([part.train.images for part in parts]).float()
+    by_column = len(protocol.shape) < 3
+    values = values if by_column else values.view(-1, *protocol.image_shape).movedim(1, -1)
+    std, mean = torch.std_mean(values.flatten(0, -2), 0, correction=0)
+    found = {"mean": tuple(mean.tolist()), "std": tuple(std.where(std > 0, 1).tolist())}
+    statistics: dict[str, Any] = {name: (row,) if by_column else row for name, row in found.items()}
+    form = replace(form, **statistics)
+    return replace(protocol, form=form), parts
 
 
 def _conformed(parts: list[Part], protocol: Protocol) -> list[Part]:

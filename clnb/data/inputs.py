@@ -101,7 +101,9 @@ def read(
     else:
         whole = samples.dtype.kind in "iu"
         samples = samples.astype(np.int64 if whole else np.float32, copy=False)
-    samples = samples if kind == "values" else _channels_first(samples, what, kind)
+    samples = samples if kind == "values" else _channels_first(samples, kind)
+    if kind != "values" and not like and samples.ndim == 4:
+        _refuse_channels_last(samples.shape[1:], what)
     tensor = torch.from_numpy(np.ascontiguousarray(samples))
     if tensor.dtype == torch.uint8:
         return tensor, Form()
@@ -147,7 +149,7 @@ def _is_picture_shaped(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and min(shape[0], shape[2]) <= 4
 
 
-def _channels_first(samples: np.ndarray, what: str, kind: Kind) -> np.ndarray:
+def _channels_first(samples: np.ndarray, kind: Kind) -> np.ndarray:
     shape, is_bytes = samples.shape[1:], samples.dtype == np.uint8
     floats = samples.dtype.kind == "f"
     pixels = is_bytes or (floats and samples.min() >= 0 and samples.max() <= 1)
@@ -159,13 +161,15 @@ def _channels_first(samples: np.ndarray, what: str, kind: Kind) -> np.ndarray:
     has_opacity = shape[0] > 4 and ((shape[2] == 4 and pixels) or (shape[2] == 2 and is_bytes))
     if shape[2] in (1, 3) or has_opacity:
         return _on_white(samples.transpose(0, 3, 1, 2))
-    if shape[0] == shape[1] > shape[2]:
-        warnings.warn(
-            f"Samples of {what} are {list(shape)}, which is read as {shape[0]} channels. If the "
-            "channels come last, move them to the front.",
-            stacklevel=6,
-        )
     return samples
+
+
+def _refuse_channels_last(shape: tuple[int, ...], what: str) -> None:
+    if shape[0] == shape[1] > max(3, shape[2]):
+        raise InputError(
+            f"Samples of {what} are {list(shape)}, which would be read as {shape[0]} channels. "
+            "Move the channels to the front, or pass kind='values' if they are there."
+        )
 
 
 def _on_white(images: np.ndarray) -> np.ndarray:
@@ -178,19 +182,20 @@ def _on_white(images: np.ndarray) -> np.ndarray:
     return shown.round().astype(np.uint8) if white == 255 else shown
 
 
-def check_alike(form: Form, other: Form, what: str, than: str, strict: bool = True) -> None:
-    """Refuse bytes beside floats of another scale, and warn of two scales that are far apart."""
+def check_alike(form: Form, other: Form, what: str, than: str, refuse: bool = False) -> None:
+    """Refuse bytes beside floats of another scale, and warn of two scales that are far apart.
+
+    Tasks may differ so by design. With `refuse`, standardised values beside 0 to 1 are an error.
+    """
     sizes = sorted(max(abs(f.low), abs(f.high)) for f in (form, other))
     message = f"{what.capitalize()} holds {form}, and {than} {other}. Transform them alike."
-    if "bytes" in (form.type, other.type) and form.unit != other.unit:
-        if strict or form.type == "bytes":
-            raise InputError(message)
+    types = form.type, other.type
+    lower, upper = sorted((form, other), key=lambda f: f.low)
+    shifted = upper.unit and upper.low >= 0 and lower.low < -0.3 and not lower.unit
+    if ("bytes" in types and form.unit != other.unit) or (refuse and shifted):
+        raise InputError(message)
+    if "integers" not in types and (shifted or sizes[1] > 20 * sizes[0]):
         warnings.warn(message, stacklevel=4)
-    elif strict and "integers" not in (form.type, other.type):
-        lower, upper = sorted((form, other), key=lambda f: f.low)
-        shifted = upper.unit and upper.low >= 0 and lower.low < -0.3 and not lower.unit
-        if shifted or sizes[1] > 20 * sizes[0]:
-            warnings.warn(message, stacklevel=4)
 
 
 def conform(samples: Tensor, shape: Sequence[int], form: Form | None) -> Tensor:
@@ -234,6 +239,6 @@ def as_images(images: Any, shape: Sequence[int], form: Form | None = None) -> Te
     laid_out = samples.shape[1:] == tuple(shape)
     as_is = laid_out and not as_trained.unit and samples.dtype.name not in ("uint8", "uint16")
     tensor, own = read(samples, "the input", "values" if as_is else "auto", as_trained)
-    if form:
-        check_alike(own, form, "the input", "the training set had", strict=False)
+    if form and "bytes" in (own.type, form.type) and own.unit != form.unit:
+        check_alike(own, form, "the input", "the training set had")
     return conform(tensor, shape, form if as_trained.type == "integers" else None)

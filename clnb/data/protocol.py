@@ -7,6 +7,8 @@ from typing import Any, Literal
 from clnb.data.augment import Augmentation
 
 Scenario = Literal["task", "class", "domain"]
+Statistics = tuple[float, ...] | tuple[tuple[float, ...]]
+"""A number for each channel, or one row with a number for each column."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,9 @@ class Form:
     high: float = 1.0
     white: int = 255
     """The whole number that stood for white, if the samples were scaled to 0–1."""
+    mean: Statistics = ()
+    std: Statistics = ()
+    """For values far beyond ±1: what the built-in backbones standardise them by."""
 
     @property
     def unit(self) -> bool:
@@ -54,8 +59,8 @@ class Protocol:
     """Tasks set apart for choosing settings. With none, tuning holds out training data."""
     paper_backbones: tuple[str, ...] = ()
     """The backbones with which a paper reports this benchmark."""
-    mean: tuple[float, ...] = ()
-    std: tuple[float, ...] = ()
+    mean: Statistics = ()
+    std: Statistics = ()
     augmentation: Augmentation = Augmentation()
     top5: bool = False
     stated: dict[str, Any] = field(default_factory=dict)

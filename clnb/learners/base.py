@@ -70,7 +70,6 @@ class Learner(Configured, nn.Module):
         self._monitor, self._scaler = Monitor(), self.runtime.loss_scaler()
         self._cache_use = [0, 0]  # training images with cached features, and those computed for it
         self._sources: list[list[Any]] = []  # each task's benchmark, and its number there
-        fitting.warn_of_scale(self.protocol, self.backbone)
         if type(self).build.__module__.startswith("clnb.") or self.backbones:
             self.protocol = fitting.as_network_takes(self.protocol, self.backbone)
         self.protocol = networks.as_cache_needs(self)

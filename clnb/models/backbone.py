@@ -1,6 +1,7 @@
 """The shared network that turns images into features."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -84,15 +85,16 @@ class Resize(nn.Module):
 
 
 class Normalise(nn.Module):
-    """Standardise each colour channel."""
+    """Standardise each colour channel, or each column if `mean` is one row."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(self, mean: Sequence[Any], std: Sequence[Any]) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1))
-        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1))
+        shape = (-1,) if torch.tensor(mean).ndim == 2 else (-1, 1, 1)
+        self.register_buffer("mean", torch.tensor(mean).view(shape))
+        self.register_buffer("std", torch.tensor(std).view(shape))
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean) / self.std

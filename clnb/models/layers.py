@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -69,6 +70,6 @@ def hidden_layers(backbone: object, shape: Sequence[int]) -> list[Layer]:
     return [*convolutions, Layer(800, math.ceil(height / 4) * math.ceil(width / 4)), Layer(500, 1)]
 
 
-def standardiser(mean: tuple[float, ...], std: tuple[float, ...]) -> nn.Module:
+def standardiser(mean: tuple[Any, ...], std: tuple[Any, ...]) -> nn.Module:
     """What a backbone does to an image first."""
     return Normalise(mean, std) if mean else nn.Identity()

@@ -99,8 +99,29 @@ def test_whole_numbers_taken_for_pixels_are_named_and_can_be_kept():
         Benchmark.from_dataset(rows, rows)
     kept = Benchmark.from_dataset(rows, rows, kind="values")
     assert kept[0].data.images.dtype == torch.int64
-    with pytest.warns(UserWarning, match="integers from 0 to 2"):
-        clnb.learners.Finetune(kept)
+
+
+@pytest.mark.parametrize("shape", [[3], [5], [4, 3], [2, 6, 6]])
+def test_the_built_in_backbones_standardise_wide_values_and_ones_own_gets_them_as_they_are(
+    shape, tmp_path
+):
+    units = torch.logspace(0, 4, shape[-1]) if len(shape) < 3 else 1000
+    rows = [(1000 + units * x, y) for x, y in blobs("ab", 50, shape)]
+    bench = Benchmark.from_dataset(rows, rows, 1, kind="values", epochs=3)
+    clnb.save(clnb.run("finetune", bench), tmp_path / "saved")
+    learner, x = clnb.load(tmp_path / "saved"), bench[0].data.images
+    seen = learner.net.backbone.normalise(x.view(-1, *bench.protocol.image_shape))
+    assert seen.numel() == x.numel() and abs(seen.mean()) < 0.01 and abs(seen.std() - 1) < 0.01
+    assert clnb.evaluate(learner, bench) == [100]
+    own = clnb.learners.Finetune(bench, backbone=torch.nn.Flatten())
+    assert torch.equal(own.net.backbone(x), x.flatten(1))
+
+
+def test_many_channels_that_seem_to_come_last_are_refused():
+    rows = blobs("ab", shape=[16, 16, 6])
+    with pytest.raises(InputError, match="16 channels"):
+        Benchmark.from_dataset(rows, rows, 1)
+    assert Benchmark.from_dataset(rows, rows, 1, kind="values").protocol.shape == (16, 16, 6)
 
 
 def test_two_scales_are_never_mixed_in_silence():
@@ -108,13 +129,15 @@ def test_two_scales_are_never_mixed_in_silence():
     standard = [((x / 255 - 0.13) / 0.31, y) for x, y in train]
     with pytest.raises(InputError, match="test set holds bytes, and the training set floats"):
         Benchmark.from_dataset(standard, test)
-    with pytest.warns(UserWarning, match="Transform them alike"):
+    with pytest.raises(InputError, match="Transform them alike"):
         Benchmark.from_dataset(standard, [(x / 255, y) for x, y in test])
     with pytest.raises(InputError, match="scales differ"):
         Benchmark.from_dataset([*train, *standard], test)
     learner = clnb.run("finetune", Benchmark.from_dataset(standard, standard, 1)).learner
     with pytest.raises(InputError, match="input holds bytes"):
         learner.predict(test[0][0])
+    with pytest.raises(InputError, match="input holds floats"):
+        clnb.run("finetune", Benchmark.from_dataset(train, test, 1)).learner.predict(standard[0][0])
 
 
 @pytest.mark.parametrize("value", [float("nan"), float("inf"), 1e300])

@@ -1,6 +1,5 @@
 """Fitting a benchmark's samples and a learner's network to each other, before any training."""
 
-import warnings
 from dataclasses import replace
 from itertools import dropwhile
 from typing import Any
@@ -14,8 +13,6 @@ from clnb.models import BACKBONES, make_backbone
 from clnb.models.backbones import is_pretrained
 from clnb.runtime import Runtime
 
-WIDE = 20  # values beyond this are far from the scale that the built-in backbones start at
-
 
 def as_network_takes(protocol: Protocol, backbone: Any) -> Protocol:
     """The protocol with the shape and the type in which `backbone` takes a sample.
@@ -24,6 +21,8 @@ def as_network_takes(protocol: Protocol, backbone: Any) -> Protocol:
     """
     form, shapes = protocol.form, [protocol.shape, protocol.image_shape]
     floats = replace(form, type="floats") if form and form.type == "integers" else form
+    if backbone in BACKBONES and form and not protocol.mean:
+        protocol = replace(protocol, mean=form.mean, std=form.std)
     if backbone in BACKBONES or is_pretrained(backbone):
         return replace(protocol, shape=protocol.image_shape, form=floats)
     if len(protocol.shape) == 3 and protocol.shape[0] == 1 and form and form.type != "bytes":
@@ -40,18 +39,6 @@ def as_network_takes(protocol: Protocol, backbone: Any) -> Protocol:
     if errors:
         raise next((error for error in errors if "fails on" not in str(error)), errors[0])
     return protocol
-
-
-def warn_of_scale(protocol: Protocol, backbone: Any) -> None:
-    """The built-in backbones would learn little from such values, and say nothing."""
-    form = protocol.form
-    if backbone in BACKBONES and form and not protocol.mean and max(-form.low, form.high) > WIDE:
-        warnings.warn(
-            f"{protocol.name} holds {form}, and the backbone {backbone} expects a range of about "
-            "1. Divide pixels by 255, standardise features, or give token ids a backbone of your "
-            "own with an nn.Embedding.",
-            stacklevel=5,
-        )
 
 
 def refuse_strides_on_one_pixel(backbone: nn.Module, runtime: Runtime) -> None:
