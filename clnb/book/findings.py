@@ -6,15 +6,16 @@ from statistics import fmean
 from clnb.book import leaderboard
 from clnb.book.papers.beside import TOLERANCE
 from clnb.book.papers.checks import never_forgets
-from clnb.book.papers.matching import closest_alike, random_start
+from clnb.book.papers.matching import closest_alike
+from clnb.book.papers.noise import gap
 from clnb.book.papers.published import paper
-from clnb.book.variants import runs_of
 from clnb.experiment.records import Record
-from clnb.report.scores import paired
+from clnb.report.loading import runs_of
+from clnb.report.runs import Runs
 
 
 def learned(records: Sequence[Record]) -> list[str]:
-    """Up to five sentences. One is left out if its runs are missing, or no longer bear it out."""
+    """Up to five sentences. One is left out if its runs are missing, or do not bear it out."""
     return [*about_ctn(records), *about_ccll(records)]
 
 
@@ -27,10 +28,15 @@ def about_ctn(records: Sequence[Record]) -> list[str]:
             f"**CTN's score comes out again:** {ours:.1f}% on Split CIFAR-100, where its paper has "
             f"{theirs}%.{_shortfall_on_mini_imagenet(records)}"
         )
-    if ctn and control and (gap := paired(control, ctn)).mean > 0:
+    if (
+        ctn
+        and control
+        and (lead := gap(Runs(control), Runs(ctn), "acc", records))
+        and lead.mean > 0
+    ):
         said.append(
-            "**Its lead is not its controller's doing:** plain replay that is trained in the same "
-            f"way scores {gap.mean:.1f} points more."
+            "**On equal terms its controller shows no gain:** plain replay that is trained in the "
+            f"same way scores {lead.mean:.1f} points more ({lead.basis})."
         )
     return said
 
@@ -39,8 +45,8 @@ def _shortfall_on_mini_imagenet(records: Sequence[Record]) -> str:
     runs = runs_of("ctn", "split_mini_imagenet", records)
     theirs = paper("ctn").table("table1").accuracy("ctn", "split_mini_imagenet")
     short = theirs - fmean(r["acc"] for r in runs) if runs else 0
-    said = f" On miniImageNet, whose public copies differ, it falls {short:.1f} points short."
-    return said * (short > TOLERANCE)
+    said = f" On miniImageNet, with a split of our own, it falls {short:.1f} points short."
+    return said if short > TOLERANCE else ""
 
 
 def about_ccll(records: Sequence[Record]) -> list[str]:
@@ -50,21 +56,24 @@ def about_ccll(records: Sequence[Record]) -> list[str]:
         said.append("**CCLL forgets nothing**, in every run, just as it is built to.")
     cells = paper("ccll").table("table3").parts[0].cells
     without, *_, both = closest_alike(cells[:4], records)
-    if without and both and (gap := paired(both.runs.records, without.runs.records)).mean > 0:
+    if (
+        without
+        and both
+        and (gain := gap(both.runs, without.runs, "acc", records))
+        and gain.mean > gain.margin
+    ):
         theirs = cells[3].paper["acc"][0] - cells[0].paper["acc"][0]
         said.append(
-            f"**Its small modules work:** they add {gap.mean:.0f} points in our "
-            f"{'shorter ' * bool(both.size)}runs, and {theirs:.0f} in its paper."
+            f"**Its small modules work:** they add {gain.mean:.0f} points in our "
+            f"{'shorter runs' if both.size else 'runs'}, and {theirs:.0f} in its paper."
         )
     for board in leaderboard.leading("cifar100_10", records)[:1]:
         ccll = next((entry for entry in board.entries if entry.runs.method == "ccll"), None)
-        rivals = [e for e in board.entries if e.runs.method not in ("independent", "ccll_plus")]
-        if ccll and (ahead := [e for e in rivals if e.mean > ccll.mean + 2]):
+        best = next(e for e in board.entries if e.runs.method not in ("independent", "ccll_plus"))
+        if ccll and (lead := gap(best.runs, ccll.runs, "acc", records)) and lead.mean > 0:
             said.append(
-                f"**It is not the most accurate:** when its rivals are run and not quoted, "
-                f"{ahead[0].name} scores {ahead[0].mean:.0f}% and CCLL {ccll.mean:.0f}% "
-                f"({board.scale})."
+                f"**It {'is not' if lead.clear else 'may not be'} the most accurate:** when its "
+                f"rivals are run and not quoted, {best.name} is {lead.mean:.1f} points ahead "
+                f"({lead.basis}), with {board.scale}."
             )
-            if random_start(ccll.runs.first["settings"]):
-                said[-1] += " These runs of CCLL have a random start, which can cost a few points."
     return said

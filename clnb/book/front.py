@@ -48,14 +48,14 @@ def forgetting(records: Sequence[Record]) -> Figure:
 
 
 def headline_table(records: Sequence[Record]) -> str:
-    """The README's table: a few rows of the leaderboard."""
+    """The README's table: a few rows of the leaderboard, on the seeds that they share."""
     lines = ["| Benchmark | Method | Accuracy | Seeds | Its paper |", "|---|---|---|---|---|"]
     for benchmark, title, methods in HEADLINES:
         for board in (b for b in leading(benchmark, records) if title in b.title):
-            name = f"{board.title}{f' ({board.scale})' * ('epochs' in board.scale)}"
-            for entry in (entry for entry in board.entries if entry.runs.method in methods):
+            name = f"{board.title} ({board.scale})" if "epochs" in board.scale else board.title
+            for entry in board.among(*methods).entries:
                 theirs = entry.published if entry.runs.method in ("ctn", "ccll") else None
-                cells = name, entry.name, f"{entry.mean:.1f}", len(entry.runs.seeds), theirs or ""
+                cells = name, entry.name, f"{entry.mean:.1f}", len(entry.shared.seeds), theirs or ""
                 lines.append(f"| {' | '.join(map(str, cells))} |")
                 name = ""
     return "\n".join(lines)

@@ -1,32 +1,34 @@
 """Rankings: a row for each method, among runs of one benchmark, scenario and size.
 
-Which of a method's runs stand for it never depends on a score. It is those that the papers' tables
-show, or else those nearest its defaults.
+Which of a method's runs stand for it never depends on a score: the rule is that of the papers'
+tables. Methods are ranked on the seeds that all of them have.
 """
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from clnb.book import names, others, rivals
-from clnb.book.papers.matching import INCIDENTAL, SIZE, VARIANTS, random_start, standing
-from clnb.book.papers.published import PAPERS, Cell, paper
-from clnb.experiment.identity import key_on_any_data, run_key, superseded
+from clnb.book import names, rivals
+from clnb.book.papers.matching import INCIDENTAL, VARIANTS, Match, distance, random_start, standing
+from clnb.book.papers.noise import ENOUGH_SEEDS, gap
+from clnb.book.papers.published import PAPERS, paper
+from clnb.experiment.identity import run_key, superseded
 from clnb.experiment.records import Record
 from clnb.learners import methods
 from clnb.report.drawing import COLOURS
 from clnb.report.figures import plain
 from clnb.report.grid import Grid
 from clnb.report.loading import select
-from clnb.report.runs import Runs, pretrained_base, sections
-from clnb.report.scores import difference, margin_of, plus_minus, summary
-from clnb.report.tables import REVISITS, cost
+from clnb.report.runs import Runs, on_shared_seeds, pretrained_base, sections
+from clnb.report.scores import margin_of, plus_minus, summary
+from clnb.report.tables import REVISITS, cost, marked, seeds_named
 
 METHODS_PAGE = "../book/reference/methods.html#"
+MEMORY = {"memory", "fixed_memory"}
 USUAL = {"epochs": 1, "backbone": "mlp"}
 QUESTIONS = {
     "task": "with the task given",
@@ -37,24 +39,20 @@ QUESTIONS = {
 
 def with_variant(name: str, settings: Mapping[str, Any]) -> str:
     """A method's name, and whether these settings adapt its pretrained network."""
-    return name + ", adapted" * bool(settings.get("adapt"))
+    return f"{name}, adapted" if settings.get("adapt") else name
 
 
 @dataclass(frozen=True)
 class Entry:
     """A method's runs on a board."""
 
+    name: str
     runs: Runs
+    shared: Runs
+    """Those of the seeds that the whole board has."""
     mean: float
-    margin: float | None
-    """Half of its 95% interval."""
+    """Over `shared`."""
     published: float | None
-
-    @property
-    def name(self) -> str:
-        """As a person would say it."""
-        name = names.METHODS.get(self.runs.method, [self.runs.method])[0]
-        return with_variant(name, self.runs.first["settings"])
 
 
 @dataclass(frozen=True)
@@ -63,8 +61,33 @@ class Board:
 
     benchmark: str
     scenario: str
-    score: str
     entries: list[Entry]
+    known: Sequence[Record] = field(repr=False, compare=False)
+    """All the records, which may lend their spread to a lead on one seed."""
+
+    def ranking(self, entries: Sequence[Entry]) -> "Board":
+        """A board of these entries, by their means on the seeds that they share."""
+        board = replace(self, entries=[])
+        for entry, runs in zip(entries, on_shared_seeds([e.runs for e in entries]), strict=True):
+            if found := summary(runs, board.score):
+                board.entries.append(replace(entry, shared=runs, mean=found[0]))
+        board.entries.sort(key=lambda entry: -entry.mean)
+        return board
+
+    def among(self, *methods: str) -> "Board":
+        """The board of some methods alone, which may share more seeds."""
+        return self.ranking([entry for entry in self.entries if entry.runs.method in methods])
+
+    @property
+    def score(self) -> str:
+        """The score that it ranks by."""
+        return "task_unknown" if self.scenario == "class" else "acc"
+
+    @property
+    def seeds(self) -> str:
+        """The seeds that it ranks on."""
+        shared = {tuple(entry.shared.seeds) for entry in self.entries}
+        return seeds_named(list(shared.pop())) if len(shared) == 1 else "each method's own seeds"
 
     @property
     def first(self) -> Record:
@@ -79,11 +102,10 @@ class Board:
     @property
     def title(self) -> str:
         """The benchmark, and the question that its methods answer."""
-        name = names.BENCHMARKS.get(self.benchmark, self.benchmark)
-        size = self.first["settings"].get("image_size")
-        base = f", pretrained{f' at {size} pixels' * bool(size)}" * bool(
-            pretrained_base(self.first)
-        )
+        name, size = names.benchmark(self.benchmark), self.first["settings"].get("image_size")
+        base = ""
+        if pretrained_base(self.first):
+            base = f", pretrained at {size} pixels" if size else ", pretrained"
         return f"{name}{base}, {QUESTIONS[self.scenario]}"
 
     @property
@@ -104,37 +126,35 @@ class Board:
         """Who leads, by how much, and whether the seeds can tell. The references do not compete."""
         racing = [entry for entry in self.entries if entry.runs.method not in names.REFERENCES]
         first, *rest = racing or self.entries
-        if not rest:
-            return f"**{first.name} scores {first.mean:.1f}%** {QUESTIONS[self.scenario]}."
-        gap = difference(first.runs, rest[0].runs, self.score)
-        if gap is None or gap.margin is None:
-            trust = "One shared seed cannot say whether that lead would last."
-        else:
-            clear = (
-                "the lead is clear" if gap.clear and gap.mean > 0 else "that is too close to call"
-            )
-            trust = f"On {len(gap.seeds)} paired seeds, {clear}."
+        said = f"{first.mean:.1f}%** {QUESTIONS[self.scenario]}"
+        if not (rest and (lead := gap(first.runs, rest[0].runs, self.score, self.known))):
+            return f"**{first.name} scores {said}."
+        trust = "clear" if lead.clear and lead.mean > 0 else "too close to call"
         return (
-            f"**{first.name} leads with {first.mean:.1f}%** {QUESTIONS[self.scenario]}, "
-            f"{first.mean - rest[0].mean:.1f} points above {rest[0].name}. {trust}"
+            f"**{first.name} comes first with {said}, on {self.seeds}. Its lead over "
+            f"{rest[0].name} is {trust}: {lead.mean:.1f} points ({lead.basis})."
         )
 
     def figure(self) -> Figure:
         """The ranking, with intervals and the papers' figures."""
         height = 0.95 + 0.21 * len(self.entries)
         figure, ax = plt.subplots(figsize=(5.4, height), layout="constrained")
+        keys = {self.seeds: ("o", "", 0)}
         for place, entry in enumerate(self.entries):
             colour = COLOURS[7 if entry.runs.method in names.REFERENCES else 0]
-            ax.errorbar(entry.mean, place, xerr=entry.margin, fmt="o", color=colour, capsize=2)
-            ax.plot(entry.published or float("nan"), place, "x", color=COLOURS[1])
-        counts = [len(entry.runs.seeds) for entry in self.entries]
-        fewest, most = min(counts), max(counts)
-        seeds = f"{fewest} to " * (fewest < most) + f"{most} seeds, 95% interval"
-        label, line = ("one seed", "") if most == 1 else (seeds, "-")
-        keys = [plt.Line2D([], [], marker="o", ls=line, color=COLOURS[0], label=f"ours: {label}")]
-        if any(entry.published for entry in self.entries):
-            keys.append(plt.Line2D([], [], marker="x", ls="", color=COLOURS[1], label="published"))
-        figure.legend(handles=keys, loc="outside upper center", ncols=2)
+            ax.plot(entry.mean, place, "o", color=colour)
+            mean, spread = summary(entry.runs, self.score) or (0, None)
+            if spread is not None and len(entry.runs.seeds) >= ENOUGH_SEEDS:
+                margin = margin_of(spread, len(entry.runs.seeds))
+                ax.errorbar(mean, place, xerr=margin, fmt="|", color=colour, capsize=2)
+                keys["95% interval, all its seeds"] = ("|", "-", 0)
+            if entry.published:
+                ax.plot(entry.published, place, "x", color=COLOURS[1])
+                keys["published"] = ("x", "", 1)
+        handles = [
+            plt.Line2D([], [], marker=m, ls=s, color=COLOURS[c]) for m, s, c in keys.values()
+        ]
+        figure.legend(handles, list(keys), loc="outside upper center", ncols=3, columnspacing=1)
         labels = [f"{plain(e.name)}  {e.mean:.1f}" for e in self.entries]
         ax.set_yticks(range(len(labels)), labels)
         ax.set(ylim=(len(labels) - 0.4, -0.6), xlabel=f"accuracy (%) {QUESTIONS[self.scenario]}")
@@ -144,16 +164,17 @@ class Board:
     def alt(self) -> str:
         """The figure in words."""
         ranking = ", ".join(f"{entry.name} {entry.mean:.1f}" for entry in self.entries)
-        return f"{self.title}, ranked: {ranking}."
+        return f"{self.title}, ranked on {self.seeds}: {ranking}."
 
     def grid(self) -> Grid:
         """The main table."""
         entries = self.entries
         columns = {
-            "Method": [e.name + " †" * bool(e.runs.first.get("revisits")) for e in entries],
-            "Accuracy": [plus_minus(summary(e.runs, self.score)) for e in entries],
+            "Method": [marked(e.name, e.runs) for e in entries],
+            f"Accuracy, {self.seeds}": [plus_minus(summary(e.shared, self.score)) for e in entries],
+            "On all its seeds": [self._on_all_seeds(e) for e in entries],
             "Published": [f"{e.published:.2f}" if e.published else "" for e in entries],
-            "Seeds": [str(len(e.runs.seeds)) for e in entries],
+            "Tuned by us": ["yes" if names.is_tuned(e.runs.first) else "no" for e in entries],
             "Bytes": [cost(e.runs, "stored_bytes") for e in entries],
             "What it does": [names.METHODS.get(e.runs.method, ("", ""))[1] for e in entries],
         }
@@ -162,45 +183,47 @@ class Board:
             for name, entry in zip(columns["Method"], entries, strict=True)
             if entry.runs.method in methods()
         }
-        columns = {heading: cells for heading, cells in columns.items() if any(cells)}
         notes = [
             "Accuracy is the mean over all tasks after the last, in percent; ± is the standard "
             "deviation over seeds. Bytes are all that is kept. "
             f"Hardware: {Runs(self.records).hardware}."
         ]
-        if "Published" in columns and self.first["scale"] != "paper":
+        if any(columns["Published"]) and self.first["scale"] != "paper":
             notes.append("The published figures are from the paper's own, larger runs.")
         if pretrained_base(self.first):
             notes.append("Bytes leave out the frozen network.")
         if any(random_start(e.runs.first["settings"]) for e in entries if e.name == "CCLL"):
             notes.append("CCLL's modules start at random here, which can cost it a few points.")
-        notes += [REVISITS] * any("†" in name for name in columns["Method"])
-        rows, commands = (
-            list(zip(*columns.values(), strict=True)),
-            [e.runs.command for e in entries],
-        )
-        title = f"{self.title}: {self.scale}"
-        return Grid(title, list(columns), rows, notes, commands, links=links, main=True)
+        if any("†" in name for name in columns["Method"]):
+            notes.append(REVISITS)
+        title, commands = f"{self.title}: {self.scale}", [e.runs.command for e in entries]
+        return Grid.of(title, columns, notes=notes, commands=commands, links=links, main=True)
+
+    def _on_all_seeds(self, entry: Entry) -> str:
+        whole = f"{plus_minus(summary(entry.runs, self.score))} ({len(entry.runs.seeds)})"
+        return "" if entry.runs == entry.shared else whole
 
 
 def boards(benchmark: str, records: Sequence[Record]) -> list[Board]:
     """A benchmark's rankings at every size, the fullest of the largest first."""
     own = [r for r in select(records, benchmark=benchmark) if r["scale"] != "tuning"]
-    shown, published = _shown_elsewhere(benchmark, own)
+    replaced = rivals.replaced(rivals.entries("ccll_rivals", benchmark, own, tuning=False))
+    current = [record for record in own if not superseded(record) and record not in replaced]
     groups: dict[Any, dict[Any, list[Runs]]] = defaultdict(lambda: defaultdict(list))
-    for section in sections([record for record in own if not superseded(record)]):
-        for runs in section.rows:
-            if run_key(runs.first) in shown or not _is_variant(runs):
-                row = runs.method, runs.first["settings"].get("adapt"), runs.first.get("code")
-                groups[_size(runs.first)][row].append(runs)
-    found = []
-    for (scenario, *_), rows in groups.items():
-        chosen = [
-            min(options, key=lambda runs: _distance(runs, shown)) for options in rows.values()
+    for runs in (row for section in sections(current) for row in section.rows):
+        ablated = runs.changed.keys() & {*VARIANTS} - MEMORY - {"scenario"}
+        if not ablated and runs.changed.get("strength") != 0:
+            row = runs.method, runs.first["settings"].get("adapt"), runs.first.get("code")
+            groups[_size(runs.first)][row].append(runs)
+    published, found = _published(benchmark, own), []
+    for (scenario, *size), rows in groups.items():
+        if scenario == "task":  # a method with one head can also be told the task
+            rows = groups.get(("class", *size), {}) | rows
+        chosen = [min(options, key=_distance) for options in rows.values()]
+        entries = [
+            Entry(_name(r, scenario), r, r, 0, published.get(run_key(r.first))) for r in chosen
         ]
-        score = "task_unknown" if scenario == "class" else "acc"
-        entries = [entry for runs in chosen if (entry := _entry(runs, score, published))]
-        found.append(Board(benchmark, scenario, score, sorted(entries, key=lambda e: -e.mean)))
+        found.append(Board(benchmark, scenario, [], records).ranking(entries))
     return sorted((board for board in found if board.entries), key=_importance)
 
 
@@ -225,40 +248,32 @@ def _size(record: Record) -> tuple[Any, ...]:
     return settings["scenario"], record["fingerprint"], *shared, settings.get("epochs")
 
 
-def _is_variant(runs: Runs) -> bool:
-    other = {*VARIANTS, "blur", "boundaries", "fixed_memory", "block_relu"} - {"scenario"}
-    return bool(other & runs.changed.keys()) or runs.changed.get("strength") == 0
+def _distance(runs: Runs) -> tuple[Any, ...]:
+    changes = {name: value for name, value in runs.changed.items() if name not in INCIDENTAL}
+    return bool(MEMORY & changes.keys()), distance(Match(runs, changes))
 
 
-def _distance(runs: Runs, shown: dict[str, int]) -> tuple[int, ...]:
-    retuned = len(runs.changed.keys() - {*SIZE, *INCIDENTAL})
-    return shown.get(run_key(runs.first), 9), retuned, -len(runs.seeds)
+def _name(runs: Runs, scenario: str) -> str:
+    """The method, and what sets it apart from the usual."""
+    parts = [with_variant(names.method(runs.method), runs.first["settings"])]
+    if "memory" in runs.changed:
+        parts.append(f"{runs.changed['memory']:,} slots")
+    if scenario == "task" and runs.first["settings"]["scenario"] == "class":
+        parts.append("one head")
+    return f"{parts[0]} ({', '.join(parts[1:])})" if parts[1:] else parts[0]
 
 
-def _shown_elsewhere(
-    benchmark: str, records: list[Record]
-) -> tuple[dict[str, int], dict[Any, Cell]]:
-    """The runs that other pages show, each with its claim to stand, and the papers' main rows."""
-    planned = rivals.latest(rivals.entries("ccll_rivals", benchmark, records, tuning=False))
-    shown, published = {run_key(entry.record): 1 for entry in planned if entry.record}, {}
-    checked = others.keys_of("three_scenarios")  # its ER has a memory of its own size
-    shown |= {run_key(record): 1 for record in records if key_on_any_data(record) in checked}
+def _published(benchmark: str, records: list[Record]) -> dict[str, float]:
+    """The papers' main figures, under the keys of our runs that stand beside them."""
     tables = [table for name in PAPERS for table in paper(name).tables.values() if table.main]
-    for cell in (c for t in tables for p in t.parts if p.benchmark == benchmark for c in p.cells):
-        if cell.settings.keys() <= {"backbone"}:
-            for match in standing(cell, records):
-                shown[key := run_key(match.runs.first)] = 0
-                if match.size.keys() <= {"epochs"} and "acc" in cell.paper:
-                    published[key] = cell
-    return shown, published
-
-
-def _entry(runs: Runs, score: str, published: dict[Any, Cell]) -> Entry | None:
-    if not (found := summary(runs, score)):
-        return None
-    count, cell = len(runs.seeds), published.get(run_key(runs.first))
-    margin = None if found[1] is None else margin_of(found[1], count)
-    return Entry(runs, found[0], margin, cell.paper["acc"][0] if cell else None)
+    cells = [c for t in tables for p in t.parts if p.benchmark == benchmark for c in p.cells]
+    return {
+        run_key(match.runs.first): cell.paper["acc"][0]
+        for cell in cells
+        if cell.settings.keys() <= {"backbone"} and "acc" in cell.paper
+        for match in standing(cell, records)
+        if match.size.keys() <= {"epochs"}
+    }
 
 
 def _importance(board: Board) -> tuple[Any, ...]:

@@ -1,11 +1,14 @@
-"""What the book calls each method and benchmark."""
+"""What the book calls each method and benchmark, and which of them we tuned."""
+
+from collections.abc import Mapping
+from typing import Any
 
 METHODS = {
     "finetune": ("Finetune", "does nothing against forgetting"),
     "offline": ("Offline", "all tasks at once: a reference"),
     "independent": ("Independent", "a network for each task: a reference"),
     "ctn": ("CTN", "replay, and a controller for each task"),
-    "ctn_plus": ("CTN+", "our CTN, trained with more care"),
+    "ctn_plus": ("CTN+", "CTN with ER+'s way of training"),
     "ctn_authors": ("CTN, authors' code", "with the quirks of the released code"),
     "ctn_ewc": ("CTN-EWC", "CTN with a penalty in place of cloning"),
     "ctn_gem": ("CTN-GEM", "CTN with GEM in place of cloning"),
@@ -16,7 +19,7 @@ METHODS = {
     "wsn": ("WSN", "a mask of the weights for each task"),
     "er": ("ER", "plain replay"),
     "er_distill": ("ER-distill", "CTN's training, with no controller"),
-    "er_plus": ("ER+", "CTN+ with no controller"),
+    "er_plus": ("ER+", "replay with averaged weights and augmentation"),
     "er_ace": ("ER-ACE", "replay that spares absent classes"),
     "derpp": ("DER++", "replays labels and logits"),
     "mir": ("MIR", "replays what is about to be hurt"),
@@ -73,3 +76,36 @@ BACKBONES = {
     "facebook/dinov2-small": "DINOv2-small, pretrained without labels on 142 million web photos",
     "vit_small_patch16_224.augreg_in21k_ft_in1k": "ViT-S/16, pretrained on ImageNet-21k's labels",
 }
+
+TUNED = {
+    "permuted_mnist": "bcl ctn_ewc derpp ewc finetune icarl_task independent lwf mer offline",
+    "split_cifar100": "bcl ctn_ewc ctn_plus dualnet er_plus ewc finetune icarl_task independent "
+    "kdr lwf offline",
+    "online_cifar100": "er_plus",
+    "cifar10_100": "hnet",
+    "cifar100_10": "apd bic ccll ccll_plus den eft ewc finetune hnet icarl independent l2t lwf pgn "
+    "progress_compress ranpac rcl rpsnet si wsn",
+}
+"""The methods whose settings we chose on a benchmark's held-out data."""
+
+
+def method(name: str) -> str:
+    """A method as the book calls it."""
+    return METHODS.get(name, [name])[0]
+
+
+def benchmark(name: str) -> str:
+    """A benchmark as the book calls it."""
+    return (BENCHMARKS | {"core50": "CORe50"}).get(name, name)
+
+
+def is_tuned(record: Mapping[str, Any]) -> bool:
+    """Whether a run has settings that we chose."""
+    name, changed = record["method"], record["changed"]
+    if name not in TUNED.get(record["benchmark"], "").split():
+        return False
+    if name in ("dualnet", "ranpac"):
+        return True
+    if record["benchmark"] in ("cifar100_10", "cifar10_100"):  # searched for a short schedule
+        return "epochs" in changed and (name != "independent" or changed.get("backbone") == "lenet")
+    return "lr" not in changed  # elsewhere the winners are the defaults

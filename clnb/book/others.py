@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from clnb.book import names
 from clnb.book.papers.beside import NOT_RUN
-from clnb.experiment.records import Record, key_on_any_data
+from clnb.experiment.records import Record
 from clnb.plans.grid import Run
 from clnb.plans.plan import read_plan
 from clnb.report.grid import Grid
+from clnb.report.loading import runs_of
 from clnb.report.runs import Runs
 from clnb.report.scores import plus_minus, summary
 
@@ -47,48 +48,44 @@ PUBLISHED = [
 ]
 
 
-def planned(row: Published) -> list[Run]:
-    """The runs that stand beside a published figure, one a seed."""
-    runs = [
-        run
-        for run in _runs(row.plan)
-        if (run.method, run.benchmark) == (row.method, row.benchmark)
-        and row.settings.items() <= run.settings.items()
-    ]
-    return [run for run in runs if run.settings == runs[0].settings]
-
-
-@cache
-def keys_of(plan: str) -> frozenset[str]:
-    """The keys of a plan's runs."""
-    return frozenset(run.key for run in _runs(plan))
-
-
 @cache
 def _runs(plan: str) -> list[Run]:
     return read_plan(plan).runs
 
 
+def planned(row: Published) -> Run:
+    """The run whose seeds stand beside a published figure."""
+    return next(
+        run
+        for run in _runs(row.plan)
+        if (run.method, run.benchmark) == (row.method, row.benchmark)
+        and row.settings.items() <= run.settings.items()
+    )
+
+
 def beside_others(records: Sequence[Record], run: bool) -> Grid:
     """The published figures that we have `run` beside, or those that we have not."""
-    stored, rows, commands = {key_on_any_data(record): record for record in records}, [], []
+    rows, commands, used = [], [], []
     for row in PUBLISHED:
-        found = [stored[each.key] for each in planned(row) if each.key in stored]
-        if bool(found) != run:
-            continue
-        cells = [f"{names.METHODS[row.method][0]}: {row.protocol}", f"{row.figure:g}"]
-        if found and (ours := summary(runs := Runs(found, found[0]["changed"]), "score")):
+        found = runs_of(row.method, row.benchmark, records, **planned(row).settings)
+        cells = [f"{names.method(row.method)}: {row.protocol}", f"{row.figure:g}"]
+        if run and found and (ours := summary(runs := Runs(found, found[0]["changed"]), "score")):
             gap = ours[0] - row.figure
             verdict = (
                 f"✓ within {row.within:g}" if abs(gap) <= row.within else f"✗ over {row.within:g}"
             )
             rows.append([*cells, plus_minus(ours), str(len(found)), f"{gap:+.1f}", verdict])
             commands.append(runs.command)
-        else:
+            used += found
+        elif not (run or found):
             rows.append([*cells, NOT_RUN])
             commands += {f"clnb reproduce {row.plan}"} - set(commands)
-    header = ["Method and protocol", "Published", "Ours", *["Seeds", "Gap", "Verdict"] * run]
-    used = [stored[r.key] for row in PUBLISHED for r in planned(row) if run and r.key in stored]
-    notes = [f"Final accuracy in percent. Hardware: {Runs(used).hardware}."] * bool(used)
+    header = [
+        "Method and protocol",
+        "Published",
+        "Ours",
+        *(["Seeds", "Gap", "Verdict"] if run else []),
+    ]
+    notes = [f"Final accuracy in percent. Hardware: {Runs(used).hardware}."] if used else []
     colours = {"✓": "#009E73", "✗": "#D55E00"}
     return Grid("Ours beside theirs", header, rows, notes, commands, colours=colours, main=True)

@@ -37,27 +37,36 @@ def leaderboard_page(records: Sequence[Record]) -> None:
     style()
     others = sorted({record["benchmark"] for record in records} - names.BENCHMARKS.keys())
     for benchmark in [*names.BENCHMARKS, *others]:
-        for board in leaderboard.leading(benchmark, records):
+        main = leaderboard.leading(benchmark, records)
+        for board in main:
             page = shipped_notebooks().get(benchmark)
             title = f'<a href="{page.stem}.html">{board.title}</a>' if page else escape(board.title)
             display(HTML(f'<p class="clnb-board">{title}</p>'))
             show_board(board, table=False)
+        shown = {entry.runs.method for board in main for entry in board.entries}
+        for board in leaderboard.boards(benchmark, records):
+            if board.entries[1:] and (
+                new := [e for e in board.entries if e.runs.method not in shown]
+            ):
+                fold(f"At another size: {', '.join(entry.name for entry in new)}", board.grid())
+                shown |= {entry.runs.method for entry in new}
 
 
 def benchmark_page(benchmark: str, records: Records | None = None) -> None:
     """Display a benchmark's results, from these records or the published ones, then the paper's."""
     find_benchmark(benchmark)
     style()
-    own = select(load() if records is None else records, benchmark=benchmark)
-    every = leaderboard.boards(benchmark, own)
-    main = leaderboard.leading(benchmark, own) or every[:1]
+    known = select(load() if records is None else records)
+    own = select(known, benchmark=benchmark)
+    every = leaderboard.boards(benchmark, known)
+    main = leaderboard.leading(benchmark, known) or every[:1]
     if not own:
         command = f"clnb run {_own_method(benchmark)} {benchmark}"
         display(Markdown(f"**Not run.** There is no record of it yet. To make one: `{command}`"))
     for board in main:
         show_board(board)
-    if main and not pretrained_base(main[0].first):
-        _explorer(main[0])
+        if board is main[0] and not pretrained_base(board.first):
+            _explorer(board)
     fold("Rankings at other sizes", *(b.grid() for b in every if b not in main and b.entries[1:]))
     for title, tuning in (("Every run, with its costs", False), ("Searches on tuning data", True)):
         found = sections([record for record in own if (record["scale"] == "tuning") == tuning])
@@ -90,6 +99,9 @@ def _own_method(benchmark: str) -> str:
 def _explorer(board: Board) -> None:
     if len(board.entries) == 1:
         show(plot_matrix(board.records), f"The accuracy matrix on {board.title}.")
-    elif len(sections(board.records)) == 1:
+        return
+    shared = [record for entry in board.entries for record in entry.shared.records]
+    alike = select(shared, scenario=board.scenario)
+    if len(sections(alike)) == 1:
         display(Markdown("Choose a method, to see how each task fared after it was learned."))
-        display(compare_methods(board.records, {e.runs.label: e.name for e in board.entries}))
+        display(compare_methods(alike, {e.runs.label: e.name for e in board.entries}))

@@ -11,11 +11,13 @@ from matplotlib.ticker import EngFormatter, LogLocator
 
 from clnb.book.papers.beside import NOT_RUN
 from clnb.book.papers.counts import capacity
-from clnb.experiment.records import Record, key_on_any_data
+from clnb.book.papers.noise import gap
+from clnb.experiment.records import Record
 from clnb.plans.grid import Run, spell
 from clnb.plans.plan import read_plan
 from clnb.report.drawing import COLOURS
 from clnb.report.grid import Grid
+from clnb.report.loading import runs_of
 from clnb.report.runs import Runs
 from clnb.report.scores import plus_minus, summary
 from clnb.report.tables import cost
@@ -26,10 +28,15 @@ NAME_HEIGHT = 1.0
 
 @dataclass(frozen=True)
 class Entry:
-    """A planned run, and its record if it has one."""
+    """A planned run, and the records that have its settings, whatever their seeds."""
 
     run: Run
-    record: Record | None
+    records: list[Record]
+
+    @property
+    def record(self) -> Record | None:
+        """The run's own record, if it has one."""
+        return next((record for record in self.records if record["seed"] == self.run.seed), None)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -49,22 +56,27 @@ class Entry:
     @property
     def label(self) -> str:
         """The method, with its network if that is not LeNet, and its head if that was asked for."""
-        return self.run.method + " (ResNet)" * (not self.on_lenet) + " (one head)" * self.one_head
+        label = self.run.method if self.on_lenet else f"{self.run.method} (ResNet)"
+        return f"{label} (one head)" if self.one_head else label
 
 
 def entries(plan: str, benchmark: str, records: Sequence[Record], tuning: bool) -> list[Entry]:
     """A plan's runs on a benchmark: those scored on held-out data, or those on the test set."""
-    stored = {key_on_any_data(record): record for record in records}
     return [
-        Entry(run, stored.get(run.key))
+        Entry(run, runs_of(run.method, benchmark, records, **run.settings))
         for run in read_plan(plan).runs
         if run.benchmark == benchmark and run.settings.get("tuning", False) == tuning
     ]
 
 
 def latest(found: Sequence[Entry]) -> list[Entry]:
-    """One run for each label: of those that share one, the last in the plan."""
-    return list({entry.label: entry for entry in found}.values())
+    """One run for each label: of those that share one, the last in the plan, on seed 0."""
+    return [own[-1] for own in _by_label(found).values()]
+
+
+def replaced(found: Sequence[Entry]) -> list[Record]:
+    """The records of the runs that `latest` leaves out."""
+    return [r for own in _by_label(found).values() for entry in own[:-1] for r in entry.records]
 
 
 def standings(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> Grid:
@@ -88,10 +100,23 @@ def standings(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> 
     header = ["Method", "ACC", "Over Finetune", "FM", "ACC, task unknown"]
     header += ["Capacity", "Bytes", "FLOPs"]
     machines = Runs([runs.first for _, runs in ran]).hardware
-    notes = [*notes, *[f"Measured on {machines}."] * bool(machines)]
+    notes = [*notes, f"Measured on {machines}."] if machines else notes
     if not floor:
         header, rows = header[:2] + header[3:], [row[:2] + row[3:] for row in rows]
     return Grid(title, header, rows, notes, [runs.command for _, runs in ran], main=True)
+
+
+def leads_over(label: str, found: Sequence[Entry], records: Sequence[Record]) -> Grid:
+    """How far each entry is ahead of the one with this label, on every seed that both have."""
+    runs = {entry.label: Runs(entry.records) for entry in found if entry.records}
+    gaps = {name: gap(own, runs[label], "acc", records) for name, own in runs.items()}
+    rows = [
+        [name, f"{lead.mean:+.1f}", lead.basis, lead.call]
+        for name, lead in gaps.items()
+        if lead and name != label
+    ]
+    rows.sort(key=lambda row: -float(row[1]))
+    return Grid(f"Each rival minus {label}", ["Method", "Points", "Margin", "The rival is"], rows)
 
 
 def revisions(title: str, found: Sequence[Entry]) -> Grid:
@@ -146,7 +171,8 @@ def search(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> Gri
 def _by_label(found: Sequence[Entry]) -> dict[str, list[Entry]]:
     groups = defaultdict(list)
     for entry in found:
-        groups[entry.label].append(entry)
+        if entry.run.seed == 0:
+            groups[entry.label].append(entry)
     return groups
 
 

@@ -6,29 +6,17 @@ from statistics import fmean
 from typing import Any
 
 from clnb.book.rivals import entries
-from clnb.experiment.identity import stated_settings, superseded
-from clnb.experiment.records import Record
-from clnb.experiment.setup import Setup
+from clnb.experiment.records import Record, headline
 from clnb.plans.grid import spell
 from clnb.report.grid import Grid
-from clnb.report.loading import select
-from clnb.report.runs import Runs, assignment
+from clnb.report.loading import runs_of
+from clnb.report.runs import Runs, assignment, on_shared_seeds
 from clnb.report.scores import difference, flop_notes, plus_minus, summary
-from clnb.report.tables import seed_words
+from clnb.report.tables import seed_words, seeds_named
 
 SPREADS = "± is the standard deviation of ACC, and the 95% interval of a paired difference."
 Variant = tuple[str, Mapping[str, Any]]
 """A method and the settings that set it apart."""
-
-
-def runs_of(
-    method: str, benchmark: str, records: Sequence[Record], **settings: Any
-) -> list[Record]:
-    """The records of a method with these settings and otherwise its defaults, by seed."""
-    wanted = stated_settings(Setup.resolve(method, benchmark, settings=settings).identity(""))
-    found = select(records, benchmark=benchmark, method=method)
-    found = [r for r in found if stated_settings(r) == wanted and not superseded(r)]
-    return sorted(found, key=lambda record: record["seed"])
 
 
 def variants(
@@ -49,12 +37,14 @@ def variants(
         )
     header = ["Run", "ACC", "Minus the first", "Training TFLOPs", "Stored MB", "Seeds"]
     machines = Runs([record for runs in found for record in runs.records]).hardware
-    notes = [f"Measured on {machines}."] * bool(machines)
+    notes = [f"Measured on {machines}."] if machines else []
     if any(runs.records and runs.first["settings"].get("scenario") == "class" for runs in found):
         notes.append("ACC is among all classes.")
     notes += flop_notes(record for runs in found for record in runs.records)
-    notes += [SPREADS] * any(len(runs.records) > 1 for runs in found)
-    notes += [f"Every row has {spell(shared)}."] * bool(shared)
+    if any(len(runs.records) > 1 for runs in found):
+        notes.append(SPREADS)
+    if shared:
+        notes.append(f"Every row has {spell(shared)}.")
     return Grid(title, header, cells, notes, commands)
 
 
@@ -70,13 +60,22 @@ def planned_variants(
 
 
 def _scores(runs: Runs, first: Runs) -> list[str]:
-    gap = None if runs is first else difference(runs, first, "score")
-    margin = f" ± {gap.margin:.1f}" if gap and gap.margin is not None else ""
     flops = summary(runs, "train_flops")
     return [
         plus_minus(summary(runs, "score")),
-        f"{gap.mean:+.1f}{margin}" if gap else "",
+        "" if runs is first else _minus(runs, first),
         f"{flops[0] / 1e12:.2f}" if flops else "n/a",
         f"{fmean(record['stored_bytes'] for record in runs.records) / 1e6:.1f}",
         seed_words(runs.seeds),
     ]
+
+
+def _minus(runs: Runs, first: Runs) -> str:
+    """The paired difference. Where the rows' seeds differ, with the two figures that give it."""
+    if not (gap := difference(runs, first, "score")):
+        return ""
+    text = f"{gap.mean:+.1f}" if gap.margin is None else f"{gap.mean:+.1f} ± {gap.margin:.1f}"
+    if runs.seeds == first.seeds:
+        return text
+    a, b = (fmean(map(headline, row.records)) for row in on_shared_seeds([runs, first]))
+    return f"{text} ({a:.1f} − {b:.1f} on {seeds_named(gap.seeds)})"

@@ -84,7 +84,7 @@ def plot_matrix(records: Records) -> Figure:
     figure, axes = plt.subplots(lines, columns, figsize=size, squeeze=False, layout="constrained")
     for ax, (section, row), matrix in zip(axes.flat, rows, matrices, strict=False):
         draw_matrix(matrix, ax, lowest, bar=False)
-        ax.set_title(plain(_wrapped(row.label) + f"\n{section.title}" * (len(found) > 1)))
+        ax.set_title(plain(_wrapped(row.label) + (f"\n{section.title}" if len(found) > 1 else "")))
     for ax in axes.flat[len(rows) :]:
         ax.set_axis_off()
     figure.colorbar(axes[0, 0].collections[0], ax=axes, label="accuracy (%)", shrink=0.8 / lines)

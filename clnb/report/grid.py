@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from typing import Any
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\~{}", "^": r"\^{}", "±": r"$\pm$", "†": r"$\dagger$"}
 _LATEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"${c}$" for c in "<>|"}
@@ -39,6 +40,12 @@ class Grid:
     main: bool = False
     """Whether it is its page's answer. Then it must fit a desktop's width."""
 
+    @classmethod
+    def of(cls, title: str, columns: Mapping[str, Sequence[str]], **more: Any) -> "Grid":
+        """A grid of these columns, less those that are empty. `more` are its other fields."""
+        kept = {heading: cells for heading, cells in columns.items() if any(cells)}
+        return cls(title, list(kept), list(zip(*kept.values(), strict=True)), **more)
+
     def __repr__(self) -> str:
         cells = [[_printable(cell) for cell in row] for row in [self.header, *self.rows]]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -50,8 +57,9 @@ class Grid:
     def _repr_html_(self) -> str:
         body = "\n".join(self._line("td", row) for row in self.rows)
         notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in self.notes)
+        kind = "clnb-table clnb-main" if self.main else "clnb-table"
         return (
-            f'<div class="clnb-table{" clnb-main" * self.main} tex2jax_ignore mathjax_ignore">'
+            f'<div class="{kind} tex2jax_ignore mathjax_ignore">'
             f'<p><b>{escape(self.title)}</b></p><div style="overflow-x:auto" tabindex="0"><table>'
             f"<thead>{self._line('th', self.header)}</thead>\n<tbody>{body}</tbody></table></div>"
             f"{notes}{self._commands()}</div>"
@@ -62,9 +70,10 @@ class Grid:
         for heading, cell in zip(self.header, cells, strict=True):
             # Short cells are figures, which must not break across lines.
             whole = tag == "td" and (len(cell) <= 16 or heading in self.unbroken)
-            style, text = "text-align:left" + ";white-space:nowrap" * whole, escape(cell)
+            style, text = "text-align:left" + (";white-space:nowrap" if whole else ""), escape(cell)
             for start, colour in self.colours.items():
-                style += f";border-left:5px solid {colour}" * cell.startswith(start)
+                if cell.startswith(start):
+                    style += f";border-left:5px solid {colour}"
             if cell in self.links:
                 text = f'<a href="{escape(self.links[cell])}">{text}</a>'
             parts.append(f'<{tag} style="{style}">{text}</{tag}>')

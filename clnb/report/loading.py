@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from clnb.errors import InputError
-from clnb.experiment.identity import lacking_settings
+from clnb.experiment.identity import lacking_settings, stated_settings, superseded
 from clnb.experiment.records import Record, published_folder, read_folder
 from clnb.experiment.run import Result
+from clnb.experiment.setup import Setup
 
 Records = Result | Record | Iterable[Result | Record]
 """A result or a record, or many of either."""
@@ -51,3 +52,13 @@ def select(records: Records, **wanted: Any) -> list[Record]:
         return found == value or (isinstance(value, list | tuple | range) and found in value)
 
     return [r for r in as_records(records) if all(matches(r, *item) for item in wanted.items())]
+
+
+def runs_of(method: str, benchmark: str, records: Records, **settings: Any) -> list[Record]:
+    """The records of a method with these settings and otherwise its defaults, by seed."""
+    wanted = Setup.resolve(method, benchmark, settings=settings).identity("")
+    found = select(records, benchmark=benchmark, method=wanted["method"], code=wanted["code"])
+    found = [
+        r for r in found if stated_settings(r) == stated_settings(wanted) and not superseded(r)
+    ]
+    return sorted(found, key=lambda record: record["seed"])

@@ -110,6 +110,13 @@ class Runs:
         return f"for s in {' '.join(map(str, seeds))}; do {run} $s; done"
 
 
+def on_shared_seeds(rows: Sequence[Runs]) -> list[Runs]:
+    """The rows, cut down to the seeds that all of them have. If there are none, as they are."""
+    shared = set.intersection(*(set(row.seeds) for row in rows)) if rows else set()
+    cut = [replace(row, records=[r for r in row.records if r["seed"] in shared]) for row in rows]
+    return cut if shared else list(rows)
+
+
 @dataclass
 class Section:
     """Rows that share their benchmark, data and scenario, so that they can be compared."""
@@ -131,7 +138,10 @@ def sections(given: Records, varying: str | None = None) -> list[Section]:
         found[repr([record["benchmark"], record["fingerprint"], conditions])].append(record)
     titles = [_title(records[0], varying) for records in found.values()]
     return [
-        Section(title + (f", data {own[0]['fingerprint']}" * (titles.count(title) > 1)), _rows(own))
+        Section(
+            f"{title}, data {own[0]['fingerprint']}" if titles.count(title) > 1 else title,
+            _rows(own),
+        )
         for title, own in zip(titles, found.values(), strict=True)
     ]
 
@@ -141,17 +151,23 @@ def _title(record: Record, varying: str | None) -> str:
     fraction = settings.get("fraction", 1)
     parts = {
         "benchmark": record["benchmark"],
-        "tasks": f"{tasks} task{'s' * (tasks != 1)}",
-        "fraction": f"{100 * fraction:g}% of the training data" * (fraction != 1),
-        "scenario": SCENARIOS.get(settings.get("scenario"), ""),
-        "boundaries": "no task boundaries" * (settings.get("boundaries") is False),
-        "blur": f"blur {settings.get('blur')}" * bool(settings.get("blur")),
-        "backbone": f"pretrained {pretrained_base(record)}" * bool(pretrained_base(record)),
-        "tuning": "scored on tuning data" * bool(settings.get("tuning")),
-        "data_seed": f"the data of seed {settings.get('data_seed')}"
-        * (settings.get("data_seed") is not None),
+        "tasks": "1 task" if tasks == 1 else f"{tasks} tasks",
     }
-    return ", ".join(text for name, text in parts.items() if text and name != varying)
+    if fraction != 1:
+        parts["fraction"] = f"{100 * fraction:g}% of the training data"
+    if settings.get("scenario") in SCENARIOS:
+        parts["scenario"] = SCENARIOS[settings["scenario"]]
+    if settings.get("boundaries") is False:
+        parts["boundaries"] = "no task boundaries"
+    if settings.get("blur"):
+        parts["blur"] = f"blur {settings['blur']}"
+    if pretrained_base(record):
+        parts["backbone"] = f"pretrained {pretrained_base(record)}"
+    if settings.get("tuning"):
+        parts["tuning"] = "scored on tuning data"
+    if settings.get("data_seed") is not None:
+        parts["data_seed"] = f"the data of seed {settings['data_seed']}"
+    return ", ".join(text for name, text in parts.items() if name != varying)
 
 
 def _rows(records: list[Record]) -> list[Runs]:
@@ -170,7 +186,7 @@ def _rows(records: list[Record]) -> list[Runs]:
     alike: dict[str, list[Runs]] = defaultdict(list)
     for row in rows:
         row.changed = dict(row.first["changed"])
-        row.remark = SUPERSEDED * superseded(row.first)
+        row.remark = SUPERSEDED if superseded(row.first) else ""
         alike[row.label].append(row)
     for twins in alike.values():
         _tell_apart(twins)

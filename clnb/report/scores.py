@@ -129,6 +129,6 @@ def difference(
 
 def margin_of(spread: float, seeds: int, confidence: float = 0.95) -> float:
     """Half the width of a mean's interval (Student's t), given the seeds' standard deviation."""
-    from scipy.stats import t
+    from scipy.special import stdtrit  # the inverse of t's distribution, and quick to import
 
-    return float(t.ppf((1 + confidence) / 2, seeds - 1)) * spread / seeds**0.5
+    return float(stdtrit(seeds - 1, (1 + confidence) / 2)) * spread / seeds**0.5

@@ -124,6 +124,16 @@ def seed_words(seeds: list[int]) -> str:
     return f"seed {seeds[0]}" if len(seeds) == 1 else seed_list(seeds)
 
 
+def seeds_named(seeds: list[int]) -> str:
+    """`seed_list` for a sentence."""
+    return f"{'seed' if len(seeds) == 1 else 'seeds'} {seed_list(seeds)}"
+
+
+def marked(name: str, runs: Runs | None) -> str:
+    """A row's name, with the mark that `REVISITS` explains."""
+    return f"{name} †" if runs and runs.first.get("revisits") else name
+
+
 def cost(row: Runs, name: str) -> str:
     """A mean cost with a metric prefix, such as `1.10M`."""
     found = summary(row, name)
@@ -134,12 +144,12 @@ def cost(row: Runs, name: str) -> str:
 
 def _grid(section: Section, costs: bool) -> Grid:
     rows = section.rows
-    columns = {"Method": [row.method + " †" * bool(row.first.get("revisits")) for row in rows]}
+    columns = {"Method": [marked(row.method, row) for row in rows]}
     shared = [word for word in rows[0].settings.split() if len(rows) > 1 and "=" in word]
     shared = [word for word in shared if all(word in row.settings.split() for row in rows)]
-    own = [" ".join(word for word in row.settings.split() if word not in shared) for row in rows]
-    if any(own):
-        columns["Settings"] = own
+    columns["Settings"] = [
+        " ".join(w for w in row.settings.split() if w not in shared) for row in rows
+    ]
     also = sorted({name for row in rows for name in row.first["also"]})
     headings = {name: name.upper() for name in ("acc", "fm", "la")} | {n: _heading(n) for n in also}
     among_all = rows[0].first["settings"].get("scenario") == "class" and "task_unknown" in also
@@ -165,8 +175,9 @@ def _grid(section: Section, costs: bool) -> Grid:
         note += f" Hardware: {rows[0].hardware}."
     else:
         columns["Hardware"] = [row.hardware for row in rows]
-    notes = [f"Every row has {' '.join(shared)}."] * bool(shared)
-    notes += [note, *[WHY_UNTIMED] * (UNTIMED in columns.get("Seconds", []))]
+    notes = [f"Every row has {' '.join(shared)}.", note] if shared else [note]
+    if UNTIMED in columns.get("Seconds", []):
+        notes.append(WHY_UNTIMED)
     if any(row.first.get("revisits") for row in rows):
         notes.append(REVISITS)
     notes += flop_notes(record for row in rows for record in row.records) if costs else []
@@ -174,7 +185,6 @@ def _grid(section: Section, costs: bool) -> Grid:
         notes.append(WHY_SUPERSEDED)
     if any(", benchmark, " in row.command for row in rows):
         notes.append("In the commands, benchmark stands for the Benchmark that these ran on.")
-    cells = list(zip(*columns.values(), strict=True))
     commands = [row.command for row in rows]
     # A wrapped processor's name would make every row tall.
-    return Grid(section.title, list(columns), cells, notes, commands, unbroken=["Hardware"])
+    return Grid.of(section.title, columns, notes=notes, commands=commands, unbroken=["Hardware"])

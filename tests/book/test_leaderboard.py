@@ -11,6 +11,7 @@ from clnb.book import findings, front, leaderboard, names, others
 from clnb.book.papers import beside, closest, paper
 from clnb.book.papers.matching import standing
 from clnb.report.drawing import png
+from tests.report.support import record
 
 RECORDS = report.load()
 
@@ -36,7 +37,7 @@ def test_a_board_shows_the_runs_of_the_papers_table():
 
 
 def test_the_choice_of_runs_never_looks_at_a_score():
-    upside_down = [record | {"acc": 100 - record["acc"]} for record in RECORDS]
+    upside_down = [r | {"acc": 100 - r["acc"]} for r in RECORDS]
     chosen = [
         {e.runs.command for board in leaderboard.boards("cifar100_10", r) for e in board.entries}
         for r in (RECORDS, upside_down)
@@ -83,3 +84,22 @@ def test_a_run_beside_another_persons_figure_is_in_its_ranking(scenario):
         if board.scenario == scenario and board.first["settings"]["epochs"] > 1
     )
     assert {entry.runs.method for entry in board.entries} == wanted
+
+
+def test_a_board_ranks_on_the_seeds_that_its_methods_share():
+    lucky = [record("ctn", seed, acc, "permuted_mnist") for seed, acc in enumerate([70.0, 60.0])]
+    (board,) = leaderboard.boards(
+        "permuted_mnist", [*lucky, record("finetune", 0, 68.0, "permuted_mnist")]
+    )
+    assert [row[:3] for row in board.grid().rows] == [
+        ("CTN", "70.00", "65.00 ± 7.07 (2)"),
+        ("Finetune", "68.00", ""),
+    ]
+    assert [row[4] for row in board.grid().rows] == ["no", "yes"]  # tuned by us
+    assert "too close to call" in board.sentence() and board.among("ctn").entries[0].mean == 65
+
+
+def test_every_method_with_a_stored_run_is_on_the_leaderboards_page():
+    page = (Path(__file__).parents[2] / "notebooks/02_leaderboard.ipynb").read_text("utf-8")
+    ran = {r["method"] for r in RECORDS if r["scale"] != "tuning"}
+    assert [method for method in ran if f"clnb run {method} " not in page] == []

@@ -5,7 +5,7 @@ import pytest
 from clnb.book.papers import Cell, beside, closest, counts, paper, sweeps
 from clnb.book.papers.checks import leads, never_forgets, reaches, steady
 from clnb.book.papers.claims import Claim
-from clnb.book.papers.scoreboard import CLAIMS, decide, how_firm, verdicts
+from clnb.book.papers.scoreboard import CLAIMS, decide, how_firm, scoreboard, verdicts
 from clnb.experiment.setup import Setup
 from clnb.plans.plan import read_plan
 from tests.report.support import record
@@ -78,11 +78,10 @@ def test_a_table_labels_both_sides_and_reports_a_miss():
     assert "CTN -8.0" in str(grid)
 
 
-def test_the_count_of_verdicts_says_how_many_rest_on_too_few_seeds():
-    assert "6 of the 51" in how_firm([]) and "More seeds" not in how_firm([])
-    firm, unsure = how_firm(runs("ctn", 79.0, 79.1, 79.2)), how_firm(runs("ctn", 79.0))
-    assert "7 of the 51" in firm and "More seeds" not in firm
-    assert "7 of the 51" in unsure and "could change 1 of" in unsure
+def test_the_count_of_verdicts_tells_the_close_ones_apart():
+    assert "6 of the 51" in how_firm([]) and "5 held, 1 did not, and 0 are" in how_firm([])
+    assert "6 held, 1 did not, and 0 are" in how_firm(runs("ctn", 79.0, 79.1, 79.2))
+    assert "5 held, 1 did not, and 1 are" in how_firm(runs("ctn", 76.0))
 
 
 def test_a_short_schedule_may_be_retuned_and_the_longest_run_stands():
@@ -98,7 +97,8 @@ def test_of_two_retuned_schedules_the_one_with_more_seeds_stands():
 
 def test_a_gap_is_explained_only_where_there_is_one():
     far, near = (str(beside("ctn", "table7", runs("bcl", acc), MNIST)[0]) for acc in (85.0, 78.0))
-    assert "tuned" in far and "tuned" not in near
+    assert "decide much" in far and "decide much" not in near
+    assert "We tuned BCL" in near
 
 
 def test_a_reduced_run_is_marked_in_its_own_row():
@@ -159,52 +159,70 @@ def test_the_papers_task_unknown_figures_stand_apart():
 
 
 @pytest.mark.parametrize(
-    ("records", "outcome", "hint"),
+    ("records", "label"),
     [
-        (runs("ctn", 80.0) + runs("er", 70.0) + runs("gem", 70.0), "held", ""),
-        (runs("ctn", 80.0) + runs("er", 81.0), "did not hold", ""),
-        (runs("ctn", 80.0) + runs("er", 80.0), "did not hold", ""),
-        (runs("ctn", 80.0) + runs("er", 70.0), "not run", "held (1 of 2 comparisons run)"),
-        (runs("ctn", 80.0) + runs("er", 90.0, fraction=0.1), "not run", ""),
+        (runs("ctn", 80.0) + runs("er", 70.0) + runs("gem", 70.0), "held"),
+        (runs("ctn", 80.0) + runs("er", 79.94) + runs("gem", 70.0), "too close to call"),
+        (runs("ctn", 80.0) + runs("er", 85.0), "did not hold"),
+        (runs("ctn", 80.0) + runs("er", 81.0), "too close to call, in part at the paper's scale"),
+        (runs("ctn", 80.0) + runs("er", 70.0), "held, in part at the paper's scale"),
+        (runs("ctn", 80.0) + runs("er", 90.0, **TENTH), "not run"),
         (
-            runs("ctn", 50.0, fraction=0.1) + runs("er", 60.0, fraction=0.1),
-            "not run",
-            "did not hold (1 of 2 comparisons run), in reduced or changed runs",
+            runs("ctn", 50.0, **TENTH) + runs("er", 60.0, **TENTH),
+            "did not hold, at a smaller scale",
         ),
     ],
 )
-def test_only_runs_at_the_papers_scale_decide_a_claim(records, outcome, hint):
-    verdict = decide(Claim("", "", "", [leads(CTN, ER), leads(CTN, GEM)]), records)
-    assert (verdict.outcome, verdict.hint) == (outcome, hint)
+def test_only_clear_runs_at_the_papers_scale_settle_a_claim(records, label):
+    assert decide(Claim("", "", "", [leads(CTN, ER), leads(CTN, GEM)]), records).label == label
 
 
-def test_a_lead_within_the_noise_says_so():
-    ctn = runs("ctn", 80.0, 81.0, 82.0)
-    assert leads(CTN, ER)(ctn + runs("er", 70.0, 85.0, 80.0)).noisy
-    assert not leads(CTN, ER)(ctn + runs("er", 70.0, 71.5, 72.0)).noisy
+def test_one_seed_borrows_the_spread_of_the_nearest_runs_and_names_them():
+    pair = runs("ctn", 80.0) + runs("er", 75.0)
+    far = runs("mir", 50.0, 50.1, 50.2, **TENTH)
+    assert not leads(CTN, ER)(pair + far).close
+    found = leads(CTN, ER)(pair + far + runs("gem", 70.0, 72.0, 74.0))
+    assert found.close and "± 6.0 on one seed, from the spread of GEM's 3 seeds" in found.evidence
 
 
 @pytest.mark.parametrize(
-    ("check", "accuracies", "noisy"),
+    ("check", "accuracies", "close"),
     [
-        (reaches, [90.0], True),
-        (reaches, [77.0, 78.0, 79.0], True),
-        (reaches, [79.0, 80.0, 81.0], False),
+        (reaches, [78.0], False),
+        (reaches, [76.0], True),
+        (reaches, [75.0, 76.0, 77.0], True),
         (reaches, [73.0, 74.0, 75.0], False),
         (steady, [79.0, 80.0, 81.0], True),
         (steady, [79.9, 80.0, 80.1], False),
         (steady, [70.0, 80.0, 90.0], False),
     ],
 )
-def test_a_figure_or_a_spread_within_the_noise_says_so(check, accuracies, noisy):
-    assert check(CTN)(runs("ctn", *accuracies)).noisy == noisy
+def test_a_miss_or_a_spread_within_the_noise_says_so(check, accuracies, close):
+    assert check(CTN)(runs("ctn", *accuracies)).close == close
 
 
-def test_a_verdict_on_shared_seeds_says_when_the_tables_means_point_the_other_way():
-    ctn = runs("ctn", 66.0, 69.0, 69.0)
-    unlucky, beaten = (leads(CTN, ER)(ctn + runs("er", acc)) for acc in (66.5, 70.0))
-    assert unlucky.slack < 0 and "68.0 on 3 seeds, against 66.5 on one seed" in unlucky.evidence
-    assert "other way" not in beaten.evidence
+def test_the_authors_conditions_have_a_column_and_a_verdict_of_their_own():
+    scores = [("ctn", 67.0, {}), ("er", 72.0, {}), ("er", 61.0, {"block_relu": True})]
+    records = [record(method, 0, acc, CIFAR, **own) for method, acc, own in scores]
+    assert ours("table1", records)["ER-Ring"] == "72.00"
+    assert ours("table1", records, "As its authors ran it")["ER-Ring"] == "61.00"
+    (row,) = (r for r in scoreboard("ctn", records, True, False).rows if "100, CTN beats" in r[0])
+    assert row[1] == "✗ did not hold" and row[2].startswith("✓ held") and "1 of 5" in row[2]
+
+
+def test_rows_with_unequal_seeds_are_also_shown_on_those_that_they_share():
+    records = [record("ctn", seed, 66.0 + 2 * seed, CIFAR) for seed in (0, 1)]
+    found = ours("table1", [*records, record("er", 0, 66.5, CIFAR)], "Ours on seed 0")
+    assert (found["CTN"], found["ER-Ring"]) == ("66.00", "66.50")
+
+
+def test_a_column_of_costs_has_runs_of_one_length():
+    def lenet(method, **size):
+        return record(method, 0, 60.0, "cifar100_10", backbone="lenet", **size)
+
+    records = [lenet("ccll") | {"train_flops": 10**14}]
+    records += [lenet(method, epochs=15) for method in ("ccll", "ewc")]
+    assert {row[-1] for row in counts.ccll_capacities(records).rows} == {"", "1.00G"}
 
 
 def test_a_figure_is_reached_within_two_points():
@@ -231,14 +249,16 @@ def test_a_reduced_run_that_falls_short_is_quoted_and_refutes_nothing():
 def test_a_smaller_scale_gives_one_of_three_verdicts(theirs, smaller):
     records = runs("ctn", 50.0, 51.0, 52.0, **TENTH) + runs("er", *theirs, **TENTH)
     verdict = decide(Claim("", "", "", [leads(CTN, ER)]), records)
-    assert (verdict.outcome, verdict.smaller, verdict.scale) == ("not run", smaller, "fraction=0.1")
+    assert (
+        verdict.label == f"{smaller}, at a smaller scale" and "10% of the data" in verdict.rests_on
+    )
 
 
 def test_a_smaller_verdict_never_mixes_sizes():
     records = runs("ctn", 50.0, **TENTH) + runs("er", 40.0, **TENTH) + runs("gem", 40.0, **TENTH)
     records += runs("ctn", 55.0, fraction=0.25) + runs("er", 65.0, fraction=0.25)
     verdict = decide(Claim("", "", "", [leads(CTN, ER), leads(CTN, GEM)]), records)
-    assert (verdict.smaller, verdict.scale) == ("held", "fraction=0.1")
+    assert verdict.word == "held" and verdict.rests_on.endswith("2 on 10% of the data")
 
 
 @pytest.mark.parametrize(
@@ -287,8 +307,8 @@ def test_any_change_of_an_old_task_refutes_no_forgetting():
 
 def test_with_no_records_only_the_counts_are_decided():
     found = verdicts("ctn", []) + verdicts("ccll", [])
-    assert all((v.outcome == "not run") == (v.claim.plan is not None) for v in found)
-    (failed,) = [v for v in found if v.outcome == "did not hold"]
+    assert all((v.word == "not run") == (v.claim.plan is not None) for v in found)
+    (failed,) = [v for v in found if v.word == "did not hold"]
     assert "59,200" in failed.claim.text
 
 

@@ -45,7 +45,7 @@ def test_a_benchmarks_page_and_the_leaderboard_were_executed_with_todays_records
     page = stored_markdown(shipped_notebooks()[benchmark])
     own = [record for record in STORED.records if record["benchmark"] == benchmark]
     assert ("There is no record of it yet" in page) == (not own)
-    for board in leaderboard.leading(benchmark, own):
+    for board in leaderboard.leading(benchmark, STORED.records):
         assert board.sentence() in page
         assert board.sentence() in leaderboard_page
 

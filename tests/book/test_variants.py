@@ -3,6 +3,8 @@
 import clnb
 from clnb.book.lessons import verdict
 from clnb.book.variants import planned_variants, variants
+from clnb.plans.grid import Run
+from tests.report.support import record
 
 
 def test_a_variant_with_no_record_says_so_with_a_command_that_any_shell_takes():
@@ -45,3 +47,12 @@ grid = { tuning = [true], lr = [0.1, 0.3] }
     assert [row[0] for row in final.rows] == ["er", "finetune"]
     assert [row[0] for row in trials.rows] == ["er lr=0.1", "er lr=0.3"]
     assert trials.notes == ["Every row has tuning=true."]
+
+
+def test_a_difference_on_fewer_seeds_shows_the_figures_that_give_it():
+    def made_up(method, seed, acc):
+        return record(acc=acc, fields=Run(method, "split_digits", seed, {}).identity)
+
+    records = [made_up("er", 0, 70.0), made_up("er", 1, 60.0), made_up("finetune", 0, 68.0)]
+    grid = variants("", "split_digits", [("er", {}), ("finetune", {})], records)
+    assert grid.rows[1][2] == "-2.0 (68.0 − 70.0 on seed 0)"

@@ -108,7 +108,7 @@ def test_a_page_with_no_records_says_not_run_beside_the_papers_figures(shown):
 
 def test_a_page_puts_the_best_method_first(shown):
     benchmark_page("permuted_digits", [record(), record("ctn", acc=90.0)])
-    assert shown[0].data.startswith("**CTN leads with 90.0%**")
+    assert shown[0].data.startswith("**CTN comes first with 90.0%**")
     assert "ranked: CTN 90.0, ER" in shown[1]["text/plain"]
     assert [row[0] for row in shown[2].rows] == ["CTN", "ER"]
 

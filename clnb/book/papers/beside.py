@@ -4,15 +4,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from clnb.book.papers.matching import Match, closest, closest_alike, closest_timed
-from clnb.book.papers.published import Cell, PaperTable, Part, paper
+from clnb.book import names
+from clnb.book.papers.matching import Match, closest, closest_alike, closest_timed, standing
+from clnb.book.papers.published import Cell, PaperTable, Part, as_authors_ran, paper
 from clnb.experiment.records import Record
 from clnb.report.grid import Grid
-from clnb.report.runs import assignment
+from clnb.report.runs import Runs, assignment, on_shared_seeds
 from clnb.report.scores import COSTS, plus_minus, summary
-from clnb.report.tables import REVISITS, cost
+from clnb.report.tables import REVISITS, cost, marked, seeds_named
 
 NOT_RUN = "not run"
+AUTHORS = "As its authors ran it"
 TOLERANCE = 2.0
 """Points by which a result may miss a paper's figure and still count as reproducing it."""
 NAMES = {
@@ -40,15 +42,21 @@ def beside(
     """
     theirs = paper(name).table(table)
     parts = [part for part in theirs.parts if benchmark in (None, part.benchmark)]
-    # A fault of the whole table is told once, under its first part.
+
+    def grid(part: Part, found: list[Match | None], faults: bool) -> Grid:
+        known = records if name == "ctn" else []  # CCLL's authors left no code to differ from
+        authors = [_as_authors_ran(*row, known) for row in zip(part.cells, found, strict=True)]
+        return _grid(theirs, part, found, faults, authors)
+
     grids = []
     for part in parts:
         found = _runs_for(theirs, part.cells, records)
         whole = [match if match and not match.size else None for match in found]
         mixed = apart and any(whole) and whole != found and "train_seconds" not in theirs.scores
-        grids.append(_grid(theirs, part, whole if mixed else found, faults=part is parts[0]))
+        # A fault of the whole table is told once, under its first part.
+        grids.append(grid(part, whole if mixed else found, faults=part is parts[0]))
         if mixed:
-            smaller = _grid(theirs, part, _reduced(part.cells, records), faults=False)
+            smaller = grid(part, _reduced(part.cells, records), faults=False)
             grids.append(replace(smaller, title=f"{smaller.title}, in smaller runs"))
     return grids
 
@@ -77,24 +85,55 @@ def _runs_for(
     return closest_alike(cells, records) if table.alike else [closest(c, records) for c in cells]
 
 
-def _grid(table: PaperTable, part: Part, found: list[Match | None], faults: bool) -> Grid:
-    cells = part.cells
-    marks = [" †" * bool(match and match.runs.first.get("revisits")) for match in found]
-    columns = {"Method": [cell.label + mark for cell, mark in zip(cells, marks, strict=True)]}
+def _grid(
+    table: PaperTable,
+    part: Part,
+    found: list[Match | None],
+    faults: bool,
+    authors: list[Match | None],
+) -> Grid:
+    cells, rows = part.cells, [match.runs if match else None for match in found]
+    columns = {"Method": [marked(cell.label, runs) for cell, runs in zip(cells, rows, strict=True)]}
     for score in table.scores:
         theirs = [_theirs(cell, score, table.digits) for cell in cells]
         ours = [our_score(match, score) for match in found]
         if score == table.scores[0]:
             theirs = [t if c.paper else table.blank for t, c in zip(theirs, cells, strict=True)]
             ours = [text if match else NOT_RUN for text, match in zip(ours, found, strict=True)]
-        both = {f"Paper's {NAMES[score]}": theirs, f"Our {NAMES[score]}": ours}
-        columns |= {heading: texts for heading, texts in both.items() if any(texts)}
+        columns |= {f"Paper's {NAMES[score]}": theirs, f"Our {NAMES[score]}": ours}
+        if score == "acc":
+            columns |= _on_shared_seeds(rows) | {AUTHORS: [our_score(m, score) for m in authors]}
     notes = [f"{cell.label}: {cell.fault}" for cell in cells if cell.fault]
-    reduced = [cell for cell, match in zip(cells, found, strict=True) if match and match.size]
-    notes += [f"{cell.label}: {cell.if_reduced}" for cell in reduced if cell.if_reduced]
-    notes += [*_far_off(cells, found), *(table.faults if faults else []), *[REVISITS] * any(marks)]
+    ran = [(cell, match) for cell, match in zip(cells, found, strict=True) if match]
+    notes += [f"{c.label}: {c.if_reduced}" for c, match in ran if match.size and c.if_reduced]
+    if tuned := [cell.label for cell, match in ran if names.is_tuned(match.runs.first)]:
+        notes.append(f"We tuned {', '.join(tuned)} on held-out data, and no other row.")
+    if again := [(cell, match) for cell, match in zip(cells, authors, strict=True) if match]:
+        listed = ", ".join(f"{c.label} ({seeds_named(match.runs.seeds)})" for c, match in again)
+        notes.append(f"{AUTHORS}: our ACC with their network, or without our tuning, for {listed}.")
+    notes += [*_far_off(cells, found), *(table.faults if faults else [])]
+    if any("†" in name for name in columns["Method"]):
+        notes.append(REVISITS)
     shared = "".join(f", {assignment(*item)}" for item in part.settings.items())
-    return with_runs(f"{table.title}: {part.benchmark}{shared}", columns, found, notes, table.plan)
+    grid = with_runs(f"{table.title}: {part.benchmark}{shared}", columns, found, notes, table.plan)
+    return replace(grid, commands=[*grid.commands, *(match.runs.command for _, match in again)])
+
+
+def _on_shared_seeds(rows: list[Runs | None]) -> dict[str, list[str]]:
+    """A column in which the rows can be compared, if their seeds differ."""
+    ran = [row for row in rows if row]
+    cut = on_shared_seeds(ran)
+    if cut == ran:
+        return {}
+    scores = (plus_minus(summary(row, "acc")) for row in cut)
+    return {f"Ours on {seeds_named(cut[0].seeds)}": [next(scores) if row else "" for row in rows]}
+
+
+def _as_authors_ran(cell: Cell, ours: Match | None, records: Sequence[Record]) -> Match | None:
+    """The same row at the same size under the authors' conditions, if those differ."""
+    theirs = as_authors_ran(cell)
+    found = standing(theirs, records) if theirs != cell and ours else []
+    return next((match for match in found if ours and match.differences == ours.size), None)
 
 
 def with_runs(
@@ -105,19 +144,17 @@ def with_runs(
     plan: str,
 ) -> Grid:
     """Finish a grid with what each row was run on, and the commands for the rest."""
-    ran = [match for match in found if match]
     heading, labels = next(iter(columns.items()))
-    alike, marked = defaultdict(list), []
+    alike, shown = defaultdict(list), []
     for label, match in zip(labels, found, strict=True):
-        marked.append(label + " (reduced)" * bool(match and match.size))
+        shown.append(f"{label} (reduced)" if match and match.size else label)
         if match:
             alike[f"{match}; {match.runs.hardware}"].append(label)
-    columns = columns | {heading: marked}
-    notes = [*(f"Ours for {', '.join(names)}: {how}." for how, names in alike.items()), *notes]
-    commands = [match.runs.command for match in ran]
+    notes = [*(f"Ours for {', '.join(own)}: {how}." for how, own in alike.items()), *notes]
+    commands = [match.runs.command for match in found if match]
     if not all(match and match.exact for match in found):
-        notes = [*notes, f"To run it all at the paper's scale: clnb reproduce {plan}"]
-    return Grid(title, list(columns), list(zip(*columns.values(), strict=True)), notes, commands)
+        notes.append(f"To run it all at the paper's scale: clnb reproduce {plan}")
+    return Grid.of(title, columns | {heading: shown}, notes=notes, commands=commands)
 
 
 def _far_off(cells: list[Cell], found: list[Match | None]) -> list[str]:
@@ -127,9 +164,11 @@ def _far_off(cells: list[Cell], found: list[Match | None]) -> list[str]:
         if match and match.exact and "acc" in cell.paper and (ours := summary(match.runs, "acc"))
     ]
     far = [(cell, gap) for cell, gap in gaps if abs(gap) > TOLERANCE]
+    if not far:
+        return []
     listed = ", ".join(f"{cell.label} {gap:+.1f}" for cell, gap in far)
-    heading = [f"Our ACC is over {TOLERANCE:g} points from the paper's for: {listed}."] * bool(far)
+    heading = f"Our ACC is over {TOLERANCE:g} points from the paper's for: {listed}."
     reasons = defaultdict(list)
     for cell, _ in far:
         reasons[cell.why].append(cell.label)
-    return [*heading, *(f"{', '.join(labels)}: {why}" for why, labels in reasons.items() if why)]
+    return [heading, *(f"{', '.join(labels)}: {why}" for why, labels in reasons.items() if why)]

@@ -1,6 +1,6 @@
 """The papers' claims, each with the checks that decide it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,6 +24,16 @@ class Claim:
     plan: str | None
     checks: list[Check]
 
+    @property
+    def figure(self) -> bool:
+        """Whether it states a figure, which can come out again, and not who leads."""
+        return all(check.figure for check in self.checks)
+
+    @property
+    def cells(self) -> list[Cell]:
+        """The runs that settle it."""
+        return [cell for check in self.checks for cell in check.cells]
+
 
 def _parts(name: str, table: str) -> list[dict[str, Cell]]:
     return [{c.label: c for c in part.cells} for part in paper(name).table(table).parts]
@@ -33,14 +43,21 @@ def _ahead(rows: dict[str, Cell], first: str, others: str, **how: Any) -> list[C
     return [leads(rows[first], rows[other], **how) for other in others.split(", ")]
 
 
-def ctn_claims() -> Iterator[Claim]:
-    """What the CTN paper says about its experiments."""
-    rivals, main = "GEM, A-GEM, MER, ER-Ring, MIR", _parts("ctn", "table1")
+def ctn_claims(terms: Callable[[Cell], Cell] = lambda cell: cell) -> Iterator[Claim]:
+    """What the CTN paper says about its experiments, on equal terms or on other `terms`."""
+
+    def parts(table: str) -> list[dict[str, Cell]]:
+        return [{n: terms(cell) for n, cell in rows.items()} for rows in _parts("ctn", table)]
+
+    def at(method: str, benchmark: str, memory: int) -> Cell:
+        return terms(with_memory(method, benchmark, memory))
+
+    rivals, main = "GEM, A-GEM, MER, ER-Ring, MIR", parts("table1")
     claim = partial(Claim, "Table 1", plan="ctn_table1")
     for rows in main:
         ctn = rows["CTN"]
         score = ctn.paper["acc"][0]
-        where = names.BENCHMARKS.get(ctn.benchmark, "CORe50")
+        where = names.benchmark(ctn.benchmark)
         yield claim(f"CTN scores {score} on {where}.", checks=[reaches(ctn)])
         yield claim(f"On {where}, CTN beats {rivals}.", checks=_ahead(rows, "CTN", rivals))
     pairs = [(rows["CTN"], rows[other]) for rows in main for other in rivals.split(", ")]
@@ -54,10 +71,10 @@ def ctn_claims() -> Iterator[Claim]:
         f"CTN is close to a network for each task: {gap:.0f} behind at most.", checks=checks
     )
     apart = {"CTN", "Independent", "Offline", *rivals.split(", ")}
-    checks = [leads(r["CTN"], r[n]) for r in _parts("ctn", "table7") for n in r if n not in apart]
+    checks = [leads(r["CTN"], r[n]) for r in parts("table7") for n in r if n not in apart]
     yield Claim("Table 7", "CTN beats the further baselines too.", "ctn_table7", checks)
 
-    scarce = _parts("ctn", "table2")
+    scarce = parts("table2")
     checks = [c for r in scarce for c in _ahead(r, "CTN", "GEM, ER-Ring, MIR", by=8 - TOLERANCE)]
     yield Claim("Table 2", "With little data, CTN leads by 8 or more.", "ctn_table2", checks)
     for part, first, second in [
@@ -65,28 +82,28 @@ def ctn_claims() -> Iterator[Claim]:
         ("The bilevel step", "no cloning", "controller alone"),
         ("Behavioural cloning", "CTN", "no cloning"),
     ]:
-        checks = [leads(rows[first], rows[second]) for rows in _parts("ctn", "table3")]
+        checks = [leads(rows[first], rows[second]) for rows in parts("table3")]
         yield Claim("Table 3", f"{part} adds accuracy.", "ctn_table3", checks)
     for backbone, (_, added) in paper("ctn").counts.items():
         check = counted(backbone, partial(_controller, backbone), added, 0)
         yield Claim(
             "Table 4", f"The controller of {backbone} has {added:,} weights.", None, [check]
         )
-    timed = _parts("ctn", "table5")[1:]
+    timed = parts("table5")[1:]
     checks = [leads(r[n], r["CTN"], score="train_seconds") for r in timed for n in ("MIR", "GEM")]
     yield Claim("Table 5", "On a ResNet, CTN trains faster than MIR and GEM.", "ctn_table1", checks)
-    checks = [c for r in _parts("ctn", "table8") for c in _ahead(r, "CTN", "CTN-EWC, CTN-GEM")]
+    checks = [c for r in parts("table8") for c in _ahead(r, "CTN", "CTN-EWC, CTN-GEM")]
     yield Claim("Table 8", "Cloning serves CTN better than EWC or GEM.", "ctn_table8", checks)
 
     claim = partial(Claim, "Figure 2", plan="ctn_figure2")
     images, others = (CIFAR, MINI), ("er", "mir", "gem")
     points = [(m, b, size) for m in others for b in images for size in MEMORY_SIZES]
-    checks = [leads(with_memory("ctn", *point[1:]), with_memory(*point)) for point in points]
+    checks = [leads(at("ctn", *point[1:]), at(*point)) for point in points]
     yield claim("CTN leads ER, MIR and GEM at every memory size.", checks=checks)
     lines = [(method, benchmark) for method in ("ctn", *others) for benchmark in images]
-    checks = [leads(with_memory(*line, 200), with_memory(*line, 50)) for line in lines]
+    checks = [leads(at(*line, 200), at(*line, 50)) for line in lines]
     yield claim("All four gain from a larger memory.", checks=checks)
-    checks = [leads(with_memory("ctn", b, 175), Cell("offline", b), -TOLERANCE) for b in images]
+    checks = [leads(at("ctn", b, 175), Cell("offline", b), -TOLERANCE) for b in images]
     yield claim("With 175 slots, CTN is level with Offline.", plan="paper", checks=checks)
     checks = [leads(with_share(0.2), with_share(s)) for s in SEMANTIC_SHARES if s != 0.2]
     yield Claim("Figure 3", "A semantic share of 20% is best.", "ctn_figure3", checks)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import compress
 from statistics import fmean
 
 import clnb
 from clnb.book.growth import Growth, growth
 from clnb.book.papers.beside import NOT_RUN
-from clnb.book.papers.matching import closest
+from clnb.book.papers.matching import closest_alike
 from clnb.book.papers.published import paper
 from clnb.data import TaskSpec
 from clnb.data.catalogue import BENCHMARKS
@@ -79,7 +80,7 @@ def ccll_table3() -> Grid:
     rows = []
     for alpha, spatial, channel, weights, flops in paper("ccll").counts["growth"]:
         ours = ccll_growth(alpha, spatial, channel)
-        modules = [f"spatial, alpha = {alpha}"] * spatial + ["channel-wise"] * channel
+        modules = compress([f"spatial, alpha = {alpha}", "channel-wise"], [spatial, channel])
         numbers = (weights, ours.parameter_percent, flops, ours.flop_percent)
         rows.append([" and ".join(modules) or "none", *(f"{n:.4f}%" for n in numbers)])
     header = ["Modules", "Paper's parameters", "Our parameters", "Paper's FLOPs", "Our FLOPs"]
@@ -99,9 +100,10 @@ def ccll_stored_bytes(tasks: int = 10) -> list[int]:
 
 def ccll_capacities(records: Sequence[Record]) -> Grid:
     """The capacities of CCLL's Table 2, beside what our runs of ten tasks held and spent."""
-    rows = []
-    for cell in paper("ccll").table("table2").parts[0].cells:
-        match, ours = closest(cell, records), [NOT_RUN, "", ""]
+    rows, cells = [], paper("ccll").table("table2").parts[0].cells
+    found = closest_alike(cells, records)
+    for cell, match in zip(cells, found, strict=True):
+        ours = [NOT_RUN, "", ""]
         if match and "tasks" not in match.differences:
             ours = [
                 f"{capacity(match.runs.records, cell.settings['backbone']):.1%}",
@@ -111,6 +113,9 @@ def ccll_capacities(records: Sequence[Record]) -> Grid:
     header = ["Method", "Paper's capacity", "Our capacity", "Our bytes", "Our training FLOPs"]
     note = (
         "Our capacity counts every parameter that the learner holds, a teacher's included, in "
-        "percent of one LeNet with all its heads. The runs are those of the table above."
+        "percent of one LeNet with all its heads. "
     )
-    return Grid("Table 2 of the CCLL paper: the cost", header, rows, [note])
+    size = next((match.size_text for match in found if match), "") or "the paper's scale"
+    return Grid(
+        "Table 2 of the CCLL paper: the cost", header, rows, [f"{note}Every row has {size}."]
+    )

@@ -19,7 +19,7 @@ from clnb.plans.grid import spell
 from clnb.report.loading import select
 from clnb.report.runs import Runs, assignment, sections
 from clnb.report.scores import timed
-from clnb.report.tables import seed_list
+from clnb.report.tables import seeds_named
 from clnb.runtime import Runtime
 from clnb.settings import declared
 
@@ -28,6 +28,7 @@ SIZE = ("tasks", "fraction", "epochs", "backbone", "stem")
 VARIANTS = (
     *("memory", "semantic_share", "bilevel", "scenario", "shared_head", "tuning", "data_seed"),
     *("alpha", "beta", "spatial", "channel", "start", "train_base", "pretrain", "gate_place"),
+    *("block_relu", "blur", "boundaries", "fixed_memory"),
 )
 # These change how a run is computed or scored, and not what it learns.
 INCIDENTAL = (*declared(Runtime), "scoring", "density_rank")
@@ -56,10 +57,9 @@ class Match:
         return spell(dict(sorted(self.size.items())))
 
     def __str__(self) -> str:
-        seeds = self.runs.seeds
         changes = " ".join(assignment(*item) for item in self.differences.items())
         scale = "paper's scale" if not self.size else "reduced"
-        return f"seed{'s' * (len(seeds) > 1)} {seed_list(seeds)}; {scale} {changes}".strip()
+        return f"{seeds_named(self.runs.seeds)}; {scale} {changes}".strip()
 
 
 def random_start(settings: Mapping[str, Any]) -> bool:
@@ -84,7 +84,7 @@ def matches(cell: Cell, records: Sequence[Record]) -> list[Match]:
             }
             if not any(_is_another_run(wanted, *item) for item in differences.items()):
                 found.append(Match(runs, differences))
-    return sorted(found, key=_distance)
+    return sorted(found, key=distance)
 
 
 def standing(cell: Cell, records: Sequence[Record]) -> list[Match]:
@@ -105,7 +105,7 @@ def closest_alike(cells: Sequence[Cell], records: Sequence[Record]) -> list[Matc
     options = [standing(cell, records) for cell in cells]
     choices = [
         [next((match for match in found if match.size == leader.size), None) for found in options]
-        for leader in sorted(chain(*options), key=_distance)
+        for leader in sorted(chain(*options), key=distance)
     ]
     return max(choices, key=_filled, default=[None] * len(cells))
 
@@ -163,10 +163,11 @@ def _is_another_run(wanted: dict[str, Any], name: str, value: Any) -> bool:
         return not (wanted[name].startswith("resnet") and str(value).startswith("resnet"))
     if name == "strength":  # zero switches a term off
         return 0 in (value, wanted.get(name))
-    return name in VARIANTS or (name == "fraction" and name in wanted)
+    return name in VARIANTS or (name in wanted and name not in ("stem", "replay_batch"))
 
 
-def _distance(match: Match) -> tuple[float, ...]:
+def distance(match: Match) -> tuple[float, ...]:
+    """Sorts the most faithful runs first."""
     settings = match.runs.first["settings"]
     work = len(match.runs.first["matrix"]) * settings.get("fraction", 1) * settings.get("epochs", 1)
     retuned = len(match.differences) - len(match.size)

@@ -1,7 +1,7 @@
 """The papers' own figures, read from the TOML files in this folder."""
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,19 @@ class Cell:
     """What explains it, if our run at the paper's scale is far from the paper's figure."""
     if_reduced: str = ""
     """What a reader should know if a reduced run of ours stands in this row."""
+
+
+def as_authors_ran(cell: Cell) -> Cell:
+    """A run of the CTN paper under its authors' conditions, where those are not equal terms.
+
+    Their baselines' ResNet has a ReLU after each block. Their MER and BCL lack our tuning.
+    """
+    untuned = {"mer": {"lr": 0.03}, "bcl": {"lr": 0.03, "updates": 2, "inner_steps": 1}}
+    if cell.benchmark == "permuted_mnist":
+        return replace(cell, settings=cell.settings | untuned.get(cell.method, {}))
+    if cell.method.startswith("ctn") or cell.method in ("independent", "offline"):
+        return cell
+    return replace(cell, settings=cell.settings | {"block_relu": True})
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,21 @@
 """Each claim of a paper, with a verdict at its own scale or at one smaller one."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import Any
 
-from clnb.book.papers.beside import NOT_RUN
-from clnb.book.papers.checks import Finding, in_words
+from clnb.book.papers.beside import AUTHORS, NOT_RUN
+from clnb.book.papers.checks import Finding
 from clnb.book.papers.claims import Claim, ccll_claims, ctn_claims
+from clnb.book.papers.published import as_authors_ran
 from clnb.errors import unknown
 from clnb.experiment.records import Record
 from clnb.report.grid import Grid
 
 HELD, FAILED, CLOSE = "held", "did not hold", "too close to call"
-SMALLER = "{}, at a smaller scale"
+PARTLY, SMALLER = "in part at the paper's scale", "at a smaller scale"
 MARKS = {
     HELD: ("✓", "#009E73"),
     FAILED: ("✗", "#D55E00"),
@@ -29,63 +30,66 @@ class Verdict:
     """What the records say of a claim."""
 
     claim: Claim
-    outcome: str
-    """`held`, `did not hold` or `not run`, at the paper's own scale and settings."""
-    hint: str = ""
-    """What partial or reduced runs suggest, if the outcome is `not run`."""
+    word: str
+    """`held`, `did not hold`, `too close to call` or `not run`."""
     evidence: str = ""
     """The check that came out worst for the claim."""
-    noisy: bool = False
-    smaller: str = ""
-    """`held`, `did not hold` or `too close to call` at `scale`, if the outcome is `not run`."""
-    scale: str = ""
+    scope: str = ""
+    """`PARTLY` or `SMALLER`, unless the paper's own scale and settings decided it."""
+    rests_on: str = ""
+    """Which runs gave a verdict that has a `scope`."""
+
+    @property
+    def settled(self) -> bool:
+        """Whether it was judged at the paper's own scale and settings."""
+        return self.word != NOT_RUN and not self.scope
 
     @property
     def label(self) -> str:
         """The verdict as the scoreboard prints it."""
-        return SMALLER.format(self.smaller) if self.smaller else self.outcome
+        return f"{self.word}, {self.scope}" if self.scope else self.word
 
 
 def decide(claim: Claim, records: Sequence[Record]) -> Verdict:
-    """One failed check at the paper's scale refutes a claim; it takes all of them to uphold it."""
-    found = [finding for check in claim.checks if (finding := check(records))]
-    exact, checks = [finding for finding in found if finding.exact], len(claim.checks)
-    if not found:
-        return Verdict(claim, NOT_RUN)
-    if len(exact) == checks or any(finding.slack < 0 for finding in exact):
-        worst = _worst(exact)
-        outcome = FAILED if worst.slack < 0 else HELD
-        return Verdict(claim, outcome, "", worst.evidence, _noisy(exact))
-    reduced = _at_one_size([f for f in found if not (f.exact or f.absolute)])
-    if not (used := exact + reduced):
-        return Verdict(claim, NOT_RUN, "", _worst(found).evidence)
-    refuting = [finding for finding in used if finding.slack < 0 and not finding.close]
-    close = [finding for finding in used if finding.close]
-    hint = FAILED if _worst(used).slack < 0 else HELD
-    hint += f" ({len(used)} of {checks} comparisons run)" * (len(used) < checks)
-    hint += ", in reduced or changed runs" * bool(reduced)
-    scale = [reduced[0].size or "other settings"] if reduced else []
-    scale += [f"{len(used)} of {checks} comparisons"] * (len(used) < checks)
-    smaller = FAILED if refuting else CLOSE if close else HELD
-    evidence = _worst(refuting or close or used).evidence
-    return Verdict(claim, NOT_RUN, hint, evidence, _noisy(used), smaller, "; ".join(scale))
+    """One check that clearly fails refutes a claim. It takes all of them, clearly, to uphold it."""
+    found = [sizes for check in claim.checks if (sizes := check.at_each_size(records))]
+    exact, checks = [sizes[0] for sizes in found if sizes[0].exact], len(claim.checks)
+    if len(exact) == checks or _judge(exact)[0] == FAILED:
+        return Verdict(claim, *_judge(exact))
+    # A smaller run can show who leads, and not whether a figure is reached.
+    reduced = [] if claim.figure else _at_one_size([sizes for sizes in found if not sizes[0].exact])
+    if not (exact or reduced):
+        return Verdict(claim, NOT_RUN, _judge([sizes[0] for sizes in found])[1])
+    size = reduced[0].size if reduced else ""
+    counts = {
+        "at the paper's scale": exact,
+        f"on {size or 'other settings'}": reduced,
+    }
+    parts = " and ".join(f"{len(own)} {where}" for where, own in counts.items() if own)
+    rests_on = (
+        f"Of its {checks} comparisons, we ran {parts}"
+        if checks > 1
+        else f"Run on {size or 'other settings'}"
+    )
+    return Verdict(claim, *_judge(exact + reduced), PARTLY if exact else SMALLER, rests_on)
 
 
-def _at_one_size(findings: list[Finding]) -> list[Finding]:
+def _judge(findings: list[Finding]) -> tuple[str, str]:
+    """The word for these findings, and the evidence of the worst that bears on it."""
+    refuting = [finding for finding in findings if finding.slack < 0 and not finding.close]
+    close = [finding for finding in findings if finding.close]
+    for word, own in ((FAILED, refuting), (CLOSE, close), (HELD, findings)):
+        if own:
+            return word, min(own, key=lambda finding: finding.slack).evidence
+    return NOT_RUN, ""
+
+
+def _at_one_size(checks: list[list[Finding]]) -> list[Finding]:
     """The findings at the size that answers the most checks, the most faithful if several do."""
     by_size = defaultdict(list)
-    for finding in [*findings, *(other for first in findings for other in first.smaller)]:
+    for finding in filter(None, chain(*zip_longest(*checks))):
         by_size[finding.size].append(finding)
     return max(by_size.values(), key=len, default=[])
-
-
-def _worst(findings: list[Finding]) -> Finding:
-    return min(findings, key=lambda finding: finding.slack)
-
-
-def _noisy(findings: list[Finding]) -> bool:
-    failed = [finding.noisy for finding in findings if finding.slack < 0]
-    return all(failed) if failed else any(finding.noisy for finding in findings)
 
 
 def verdicts(name: str, records: Sequence[Record]) -> list[Verdict]:
@@ -103,75 +107,89 @@ def all_verdicts(records: Sequence[Record]) -> list[Verdict]:
 def tally(records: Sequence[Record]) -> Grid:
     """How many claims of each paper have each verdict."""
     counts = [Counter(verdict.label for verdict in verdicts(name, records)) for name in CLAIMS]
-    labels = [HELD, FAILED, *(SMALLER.format(word) for word in (HELD, FAILED, CLOSE)), NOT_RUN]
+    labels = sorted(sum(counts, Counter()))
     rows = [[label, *(str(count[label]) for count in counts)] for label in labels]
     return Grid("The papers' claims", ["Verdict", *(name.upper() for name in CLAIMS)], rows)
 
 
 def how_firm(records: Sequence[Record]) -> str:
-    """How many claims have a verdict at the papers' scale, and how many could yet change."""
+    """How many claims were judged at the papers' scale, and how many of those the seeds decide."""
     every = all_verdicts(records)
-    settled = [verdict for verdict in every if verdict.outcome != NOT_RUN]
-    said = f"**{len(settled)} of the {len(every)} claims** have a verdict at the papers' own scale."
-    if unsure := sum(verdict.noisy for verdict in settled):
-        said += f" More seeds could change {unsure} of those verdicts, marked with a question mark."
-    return said
+    words = Counter(verdict.word for verdict in every if verdict.settled)
+    return (
+        f"**{words.total()} of the {len(every)} claims** were judged at the papers' own scale: "
+        f"{words[HELD]} held, {words[FAILED]} did not, and {words[CLOSE]} are too close to call."
+    )
 
 
 def plot_tally(records: Sequence[Record]) -> Any:
-    """A square for each claim. Colour and symbol give its verdict. A smaller run's is pale."""
+    """A square for each claim. Colour and symbol give its verdict. One with a `scope` is pale."""
     import matplotlib.pyplot as plt
 
-    figure, ax = plt.subplots(figsize=(6.4, 1.9), layout="constrained")
-    for row, name in enumerate(CLAIMS):
-        found = [
-            (v.smaller or v.outcome, bool(v.smaller), v.noisy) for v in verdicts(name, records)
-        ]
-        found.sort(key=lambda each: (list(MARKS).index(each[0]), *each[1:]))
-        for column, (word, smaller, noisy) in enumerate(found):
-            symbol, colour = MARKS[word]
-            symbol += "\n?" * (noisy and not smaller)
-            look: dict[str, Any] = {"facecolor": colour, "alpha": 0.35 if smaller else 1}
+    rows = defaultdict(list)
+    for name in CLAIMS:
+        for verdict in sorted(verdicts(name, records), key=lambda v: not v.claim.figure):
+            kind = "figures" if verdict.claim.figure else "comparisons"
+            rows[f"{name.upper()}'s {kind}"].append(verdict)
+    figure, ax = plt.subplots(figsize=(6.4, 2.2), layout="constrained")
+    for row, found in enumerate(rows.values()):
+        found.sort(key=lambda verdict: (list(MARKS).index(verdict.word), verdict.scope))
+        for column, verdict in enumerate(found):
+            symbol, colour = MARKS[verdict.word]
+            look: dict[str, Any] = {"facecolor": colour, "alpha": 0.35 if verdict.scope else 1}
             ax.add_patch(plt.Rectangle((column, row - 0.42), 0.88, 0.84, **look))
-            ink = "black" if smaller or word in (CLOSE, NOT_RUN) else "white"
+            ink = "white" if verdict.label in (HELD, FAILED) else "black"
             ax.text(column + 0.44, row, symbol, ha="center", va="center", color=ink)
     keys = [plt.Rectangle((0, 0), 1, 1, fc=c, label=f"{s} {w}") for w, (s, c) in MARKS.items()]
     figure.legend(handles=keys, loc="outside upper center", ncols=len(keys))
-    ax.set_yticks(range(len(CLAIMS)), [name.upper() for name in CLAIMS])
-    widest = max(len(list(claims())) for claims in CLAIMS.values())
-    ax.set(xlim=(0, widest), ylim=(1.5, -0.5), xticks=[])
-    ax.set_xlabel("one square a claim; pale ones were judged on smaller runs than the paper's")
+    ax.set_yticks(range(len(rows)), list(rows))
+    ax.set(xlim=(0, max(map(len, rows.values()))), ylim=(len(rows) - 0.5, -0.5), xticks=[])
+    ax.set_xlabel("one square a claim; pale ones rest on smaller runs, or on a part")
     ax.spines[:].set_visible(False)
     return figure
 
 
-def scoreboard(name: str, records: Sequence[Record], run: bool | None = None) -> Grid:
-    """The claims of the `ctn` or the `ccll` paper: all, or those that were `run` or were not."""
+def scoreboard(
+    name: str, records: Sequence[Record], run: bool | None = None, figures: bool | None = None
+) -> Grid:
+    """The claims of the `ctn` or the `ccll` paper.
+
+    `run` keeps those that have a verdict, or have none. `figures` keeps those that state a figure,
+    or the comparisons. Where the authors' conditions are not equal terms, both have a verdict.
+    """
+    theirs = list(ctn_claims(as_authors_ran)) if name == "ctn" else list(CLAIMS[name]())
     rows, plans = [], set()
-    for verdict in verdicts(name, records):
-        if run not in (None, verdict.label != NOT_RUN):
+    for verdict, published in zip(verdicts(name, records), theirs, strict=True):
+        claim = verdict.claim
+        if run not in (None, verdict.word != NOT_RUN) or figures not in (None, claim.figure):
             continue
-        claim, said = verdict.claim, []
-        if verdict.evidence:
-            said.append(f"{verdict.evidence}.")
-            said += ["That is its worst case."] * (len(claim.checks) > 1 and bool(claim.plan))
-        if verdict.smaller:
-            said.append(f"Judged on {_scale_in_words(verdict.scale)}.")
-        if verdict.noisy and verdict.smaller != CLOSE:
-            said.append("More seeds could change this.")
-        if verdict.outcome == NOT_RUN:
-            said.append(f"The plan {claim.plan} settles it.")
+        said = [verdict.evidence, verdict.rests_on]
+        if len(claim.checks) > 1 and claim.plan and verdict.evidence:
+            said[0] += ". That is its worst case"
+        if not verdict.settled:
+            said.append(f"The plan {claim.plan} settles it")
             plans.add(f"clnb reproduce {claim.plan}")
-        symbol = MARKS[verdict.smaller or verdict.outcome][0]
-        rows.append([f"{claim.text} ({claim.where})", f"{symbol} {verdict.label}", " ".join(said)])
-    header, colours = ["Claim", "Verdict", "Evidence"], dict(MARKS.values())
-    title = f"The {name.upper()} paper"
-    return Grid(title, header, rows, commands=sorted(plans), colours=colours, main=True)
+        rows.append(
+            {
+                "Claim": f"{claim.text} ({claim.where})",
+                "On equal terms" if figures is False else "Verdict": _marked(verdict),
+                AUTHORS: _under_authors_conditions(published, claim, records),
+                "Evidence": " ".join(f"{sentence}." for sentence in said if sentence),
+            }
+        )
+    columns = {heading: [row[heading] for row in rows] for row in rows[:1] for heading in row}
+    title, colours = f"The {name.upper()} paper", dict(MARKS.values())
+    return Grid.of(title, columns, commands=sorted(plans), colours=colours, main=True)
 
 
-def _scale_in_words(scale: str) -> str:
-    def words(part: str) -> str:
-        settings = dict(re.findall(r"(\w+)=(\S+)", part))
-        return in_words(settings) if settings else part
+def _marked(verdict: Verdict) -> str:
+    return f"{MARKS[verdict.word][0]} {verdict.label}"
 
-    return ", in ".join(map(words, scale.split("; ")))
+
+def _under_authors_conditions(theirs: Claim, ours: Claim, records: Sequence[Record]) -> str:
+    own = [a for a, b in zip(theirs.checks, ours.checks, strict=True) if a.cells != b.cells]
+    if not any(check(records) for check in own):
+        return f"{MARKS[NOT_RUN][0]} {NOT_RUN}" if own else ""
+    verdict, ran = decide(theirs, records), sum(bool(check(records)) for check in theirs.checks)
+    part = f" ({ran} of {len(theirs.checks)} run)" if verdict.scope == PARTLY else ""
+    return _marked(verdict) + part

@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from clnb.book.papers.beside import NOT_RUN
-from clnb.book.papers.checks import cells_of
 from clnb.book.papers.matching import INCIDENTAL, closest
 from clnb.book.papers.scoreboard import Verdict, all_verdicts
 from clnb.experiment.identity import key_on_any_data, run_key
@@ -56,7 +54,7 @@ def most_claims_first(
     for item in left:
         if isinstance(item.work, Run):
             runs.setdefault(_any_seed(item.work), item)
-    needs = [_missing(verdict, records) for verdict in standing if verdict.outcome == NOT_RUN]
+    needs = [_missing(verdict, records) for verdict in standing if not verdict.settled]
     whole = [need for need in needs if need <= runs.keys()]
     chosen: list[str] = []
     while whole := [rest for need in whole if (rest := need.difference(chosen))]:
@@ -77,10 +75,9 @@ def most_claims_first(
 
 
 def _missing(verdict: Verdict, records: Sequence[Record]) -> set[str]:
-    cells = (cell for check in verdict.claim.checks for cell in cells_of(check))
     return {
         _any_seed(Run(cell.method, cell.benchmark, 0, cell.settings))
-        for cell in cells
+        for cell in verdict.claim.cells
         if not ((match := closest(cell, records)) and match.exact)
     }
 

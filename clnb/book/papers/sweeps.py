@@ -63,7 +63,7 @@ def paired_control(
                 lead = difference(ours.runs, theirs.runs)
                 rows.append([benchmark, other, str(lead), f"{theirs}; {theirs.runs.hardware}"])
                 commands += [ours.runs.command, theirs.runs.command]
-    notes = ["To run the rest: clnb reproduce paper"] * any(row[2] == NOT_RUN for row in rows)
+    notes = ["To run the rest: clnb reproduce paper"] if any(NOT_RUN in row for row in rows) else []
     header = ["Benchmark", "Against", "Lead in ACC", "Its runs"]
     title = f"Our {method} minus each other method, on paired seeds"
     return Grid(title, header, rows, notes, list(dict.fromkeys(commands)))
