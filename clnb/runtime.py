@@ -2,17 +2,21 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
-from torch import nn
+from pydantic import Field
+from torch import Tensor, nn
 
 from clnb.allocator import reuse_freed_memory
 from clnb.errors import InputError
+from clnb.models.response_norm import ResponseNorm
 from clnb.settings import Count, checked, declared
+
+LOSS_SCALES = (1024, 32, 1)
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Runtime:
 
     device: str = "cpu"
     """Where it computes. It is an argument of a run, and no setting."""
-    threads: Count = 1
+    threads: Annotated[Count, Field(le=1_024)] = 1
     """Small steps gain little from a second one. For many runs, use one each and `--jobs`."""
     channels_last: bool = True
     """The memory format of convolutions."""
@@ -53,11 +57,11 @@ class Runtime:
         return runtime
 
     def place(self, module: nn.Module) -> None:
-        """Move a module to the device, lay out its convolutions, and attach the fast paths."""
-        from clnb import fast  # it builds on the learners, which build on this file
-
-        fast.attach(module, self)
+        """Move a module to the device, and lay out its convolutions."""
         module.to(self.device)
+        for layer in module.modules():
+            if isinstance(layer, ResponseNorm):
+                layer.fused = self.fused
         if self.channels_last:
             for layer in module.modules():
                 if isinstance(layer, nn.Conv2d) and "_keeps_layout" not in vars(layer):
@@ -81,11 +85,34 @@ class Runtime:
         dtype = torch.float16 if self.precision == "float16" else torch.bfloat16
         return torch.autocast(torch.device(self.device).type, dtype, cache_enabled=False)
 
-    def loss_scaler(self) -> torch.amp.GradScaler | None:
-        """What keeps small gradients from vanishing in float16. No other type needs one."""
+    def gradients(self, loss: Tensor, weights: Iterable[Tensor]) -> list[Tensor]:
+        """The gradient of `loss` for each of `weights`, and zeros where it has none."""
+        weights = list(weights)
         if self.precision != "float16":
-            return None
-        return torch.amp.GradScaler(torch.device(self.device).type, init_scale=1024)
+            return list(torch.autograd.grad(loss, weights, materialize_grads=True))
+        found = zip(_scaled_gradients(loss, weights), weights, strict=True)
+        return [torch.zeros_like(w) if gradient is None else gradient for gradient, w in found]
+
+    def backward(self, loss: Tensor, optimizer: torch.optim.Optimizer, again: bool = False) -> None:
+        """Set `grad` on an optimiser's weights, and no others. `again` keeps the graph."""
+        weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        for weight in weights:
+            weight.grad = None
+        if self.precision != "float16":
+            return loss.backward(inputs=weights, retain_graph=again)
+        for weight, gradient in zip(weights, _scaled_gradients(loss, weights), strict=True):
+            weight.grad = None if gradient is None else torch.empty_like(weight).copy_(gradient)
+
+    def seed(self, seed: int) -> None:
+        """Restart PyTorch's generators of the host and of this device."""
+        torch.default_generator.manual_seed(seed)
+        if self.device != "cpu":
+            torch.manual_seed(seed)
+
+    def own_random_state(self) -> AbstractContextManager[Any]:
+        """Whatever the block draws or seeds, the caller's generators are left as they were."""
+        device = torch.device(self.device)
+        return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
     def wait(self) -> None:
         """Block until the device has finished, so that a clock reads true."""
@@ -102,7 +129,7 @@ class Runtime:
         torch.set_num_threads(self.threads)
         reuse_freed_memory()
         try:
-            with torch.random.fork_rng(cards), cudnn, current:
+            with self.own_random_state(), cudnn, current:
                 yield
         finally:
             torch.set_num_threads(threads)
@@ -133,6 +160,15 @@ def usable_cores() -> int:
     """The cores that this process may run on, which can be fewer than the machine has."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return cores or 1
+
+
+def _scaled_gradients(loss: Tensor, weights: list[Tensor]) -> list[Tensor | None]:
+    """Small gradients vanish in float16, so the loss is scaled as far as they stay finite."""
+    for scale in LOSS_SCALES:
+        found = torch.autograd.grad(scale * loss, weights, retain_graph=True, allow_unused=True)
+        if torch.stack([g.isfinite().all() for g in found if g is not None]).all():
+            break
+    return [None if gradient is None else gradient.float() / scale for gradient in found]
 
 
 def _fastest_type(device: torch.device) -> str:

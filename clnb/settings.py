@@ -1,6 +1,7 @@
 """Settings are annotated class attributes with a default; pydantic checks their values."""
 
 import inspect
+import sys
 from collections.abc import Mapping
 from functools import cache
 from types import NoneType
@@ -17,6 +18,8 @@ def _number(value: Any) -> Any:
     return value
 
 
+LARGEST = 10**30  # float32 ends not far above
+
 _Int = Annotated[int, BeforeValidator(_number)]
 _Float = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
 
@@ -31,49 +34,26 @@ Strength = Annotated[_Float, Field(ge=0)]
 Share = Annotated[_Float, Field(ge=0, le=1)]
 """A number from 0 to 1."""
 
-
-LIMITS = {
-    **dict.fromkeys(["epochs", "pretrain_epochs", "passes", "updates", "trials", "shift"], 100_000),
-    **dict.fromkeys(["embedding", "rank", "new_units", "new_filters", "alpha", "beta"], 65_536),
-    "memory": 100_000_000,
-    **dict.fromkeys(["units", "router_units"], 40_000),
-    "image_size": 1_024,
-    "chunk": 10_000_000,
-    "parallel": 1_000,
-    "threads": 1_024,
-    "width": 1_000,
-    "adapter_width": 1_000,
-}
-"""The most that each of these may be. They are far above any real use, and catch slips."""
-LARGEST = 1e30
-"""The most that any other rate or strength may be: float32 ends not far above."""
-
-
-def taken_names(owner: type) -> set[str]:
-    """Names that have become settings since a class gave them to a method, or to a placeholder."""
-    taken = set()
-    for base in owner.__mro__:
-        for name, earlier in vars(base).get("added_settings", {}).items():
-            value = getattr(owner, name)
-            placeholder = value is None and isinstance(earlier, bool)
-            home = next(each for each in owner.__mro__ if name in vars(each))
-            if callable(value) or (placeholder and name not in inspect.get_annotations(home)):
-                taken.add(name)
-    return taken
+# These limits are far above any real use. They catch a slip before it fills the machine.
+Repeats = Annotated[Count, Field(le=100_000)]
+"""How many times something is done."""
+Width = Annotated[Count, Field(le=65_536)]
+"""The channels or units of a layer."""
+WidthOrZero = Annotated[Size, Field(le=65_536)]
+"""The same, where 0 leaves the layer out."""
+Slots = Annotated[Size, Field(le=100_000_000)]
+"""The samples that a memory holds."""
 
 
 def declared(owner: type) -> dict[str, Any]:
     """The type of each setting of a class, its bases' settings included."""
-    taken = taken_names(owner)
+    pytorchs = getattr(sys.modules.get("torch.nn"), "Module", None)  # it annotates its own flags
     return {
         name: kind
         for base in reversed(owner.__mro__)
-        if not base.__module__.startswith("torch.")
+        if base is not pytorchs
         for name, kind in inspect.get_annotations(base, eval_str=True).items()
-        if name in vars(base)
-        and name not in taken
-        and name[0] != "_"
-        and ClassVar not in (kind, get_origin(kind))
+        if name in vars(base) and name[0] != "_" and ClassVar not in (kind, get_origin(kind))
     }
 
 
@@ -95,9 +75,11 @@ def _convert(name: str, kind: Any, value: Any) -> Any:
         spelt = isinstance(value, str) and value == "null" and NoneType in get_args(kind)
         converted = _adapter(kind).validate_python(None if spelt else value)
     except ValidationError as error:
-        reason = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input", "it")
+        fault = error.errors()[0]
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input", "it")
+        if (limit := fault.get("ctx", {}).get("le", 0)) > 1:
+            reason = f"the limit is {int(limit):,}"
         raise InputError(f"Bad setting {name}={value!r}: {reason}.") from None
-    limit = LIMITS.get(name, LARGEST)
-    if kind in (Count, Size, Rate, Strength, Count | None) and (converted or 0) > limit:
-        raise InputError(f"Bad setting {name}={value!r}: the limit is {limit:,}.")
+    if isinstance(converted, int | float) and LARGEST < converted < float("inf"):
+        raise InputError(f"Bad setting {name}={value!r}: the limit is {LARGEST:.0e}.")
     return converted

@@ -146,6 +146,7 @@ def pretend_card():
         "clnb.runtime._usable": torch.device,
         "clnb.runtime.Runtime.wait": lambda _: None,
         "clnb.runtime.Runtime.active": lambda _: nullcontext(),
+        "clnb.runtime.Runtime.own_random_state": lambda _: torch.random.fork_rng([]),
         "clnb.experiment.machine.hardware": lambda _: {},
         "clnb.fast.cuda_graphs.record": card.record,
         "clnb.fast.cuda_graphs.warm_up": lambda work: work(),

@@ -8,7 +8,7 @@ import nbformat
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = ["data", "models", "memories", "metrics", "learners", "fast", "experiment", "plans"]
+FOLDERS = ["data", "models", "memories", "metrics", "fast", "learners", "experiment", "plans"]
 FOLDERS += ["lifelong", "report", "book", "cli"]
 
 

@@ -25,12 +25,15 @@ def add_commands(commands: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    setup = clnb.experiment.setup.Setup.resolve(
+    from clnb.experiment.run import execute  # slow to import, and `--help` has no need of it
+    from clnb.experiment.setup import Setup
+
+    setup = Setup.resolve(
         arguments.method, arguments.benchmark, arguments.seed, dict(arguments.set)
     )
     if arguments.out:
         _check_writable(arguments.out.expanduser())
-    result = clnb.experiment.run.execute(
+    result = execute(
         setup, arguments.device, arguments.checkpoint, tensorboard=arguments.tensorboard
     )
     print(result)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
@@ -15,7 +15,7 @@ from clnb.data.protocol import Protocol, Scenario
 from clnb.data.samples import Samples, fingerprint
 from clnb.data.task import Label, Origin, Part, Task, TaskSpec
 from clnb.errors import InputError
-from clnb.settings import Count, Share, Size, checked, declared
+from clnb.settings import Count, Repeats, Share, Size, checked, declared
 
 HELD_OUT = 0.2
 
@@ -28,7 +28,7 @@ class Options:
     """How many of the benchmark's tasks to run."""
     fraction: Annotated[Share, Field(gt=0)] = 1.0
     """The share of each class's training images to use. Test sets stay whole."""
-    epochs: Count = 1
+    epochs: Repeats = 1
     """Passes over each task."""
     batch_size: Count = 10
     """New samples in a step."""
@@ -49,14 +49,6 @@ class Options:
     """The share of each task's training samples that is spread over the other tasks."""
     eval_every: Count | None = None
     """Also score after every this many batches, for `result.curves`. Training does not change."""
-
-    added_settings: ClassVar[dict[str, Any]] = {
-        "data_seed": None,
-        "scoring": "all",
-        "boundaries": True,
-        "blur": 0.0,
-        "eval_every": None,
-    }
 
     @classmethod
     def resolve(cls, protocol: Protocol, **settings: Any) -> "Options":
@@ -82,9 +74,9 @@ class Options:
     def apply(self, protocol: Protocol) -> Protocol:
         """The protocol that a learner meets under these options."""
         shared = self.shared_head or self.scenario != "task"
-        return replace(
-            protocol, scenario=self.scenario, shared_head=shared, boundaries=self.boundaries
-        )
+        protocol = replace(protocol, scenario=self.scenario, shared_head=shared)
+        tasks = 1 if self.boundaries else self.tasks
+        return replace(protocol, boundaries=self.boundaries, tasks=tasks)
 
 
 class Benchmark:
@@ -170,11 +162,17 @@ class Benchmark:
         """Each task's training samples, before `fraction`, `tuning` or `blur` change them."""
         return [len(self._parts[index].train) for index in range(len(self))]
 
+    @cached_property
+    def test_sizes(self) -> list[int]:
+        """Each task's test samples."""
+        return [len(self._split(index)[1]) for index in range(len(self))]
+
     @property
     def origin(self) -> Origin:
         """What each task says of where it came from."""
         apart = self.options.tuning and self.protocol.tuning_tasks
-        return Origin(self.protocol, self.fingerprint + "/tuning" * bool(apart), self.labels)
+        data = f"{self.fingerprint}/tuning" if apart else self.fingerprint
+        return Origin(self.protocol, data, self.labels)
 
     def data_seed(self, seed: int) -> int | None:
         """The `data_seed` that gives these classes and images to a run with `seed`."""

@@ -72,6 +72,8 @@ class Protocol:
     """Whether a learner is told where one task ends and the next begins."""
     budget: int = 0
     """The samples that every replay method may keep in all, if the benchmark fixes that."""
+    tasks: int = 1
+    """Without boundaries: the tasks in the stream, whose slots a memory has from the start."""
 
     @property
     def output_a_label(self) -> bool:

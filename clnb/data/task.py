@@ -59,6 +59,9 @@ class Task:
     augmentation: Augmentation = Augmentation()
     seed: int = 0
     origin: Origin | None = field(default=None, repr=False, kw_only=True)
+    least_batch: int | None = field(default=None, repr=False, kw_only=True)
+    """A smaller leftover joins the batch before it, since a few samples must not take a full step
+    of their own. The default is half a batch."""
 
     @property
     def index(self) -> int:
@@ -78,7 +81,9 @@ class Task:
     @property
     def steps(self) -> int:
         """The number of batches in one epoch."""
-        return -(-self.size // self.batch_size)
+        full, leftover = divmod(self.size, self.batch_size)
+        least = min(self.least_batch or self.batch_size, self.batch_size / 2)
+        return full + (leftover >= (least if full else 1))
 
     def __len__(self) -> int:
         return self.epochs * self.steps
@@ -90,7 +95,7 @@ class Task:
     def epoch(self, number: int = 0) -> Iterator[Batch]:
         """One shuffled, augmented pass. It depends only on the seed, the task and `number`."""
         rng = seeds.generator(self.seed, "stream", self.index, number)
-        cuts = range(self.batch_size, self.size, self.batch_size)
+        cuts = range(self.batch_size, self.steps * self.batch_size, self.batch_size)
         for raw, y in self.data.read(np.split(rng.permutation(self.size), cuts)):
             yield self._batch(self.augmentation(raw, rng), y, raw)
 

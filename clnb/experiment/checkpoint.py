@@ -16,14 +16,15 @@ import torch
 from filelock import FileLock, Timeout
 from torch import nn
 
+from clnb import upgrade
 from clnb.data import Benchmark
 from clnb.errors import InputError
 from clnb.experiment.identity import IDENTITY, stated_settings
 from clnb.experiment.records import Matrix
+from clnb.experiment.setup import Setup
 from clnb.experiment.storage import describe, learner_state, read_state, restore, write_state
 from clnb.learners import Learner
 from clnb.learners.parts import unbounded
-from clnb.learners.parts.fitting import as_network_takes
 from clnb.learners.parts.state import unregistered
 from clnb.runtime import Runtime
 
@@ -48,13 +49,10 @@ class Progress:
 
 
 class Checkpoint:
-    """The saved state of the run that `identity` describes."""
+    """The saved state of the run that `setup` describes."""
 
-    def __init__(
-        self, folder: str | Path, identity: dict[str, Any], method_file: str | None = None
-    ) -> None:
-        self.folder, self.identity = Path(folder).expanduser(), identity
-        self.method_file = method_file
+    def __init__(self, folder: str | Path, setup: Setup) -> None:
+        self.folder, self.setup, self.identity = Path(folder).expanduser(), setup, setup.identity()
         self.task_file = self.folder / "task.safetensors"
         self.saved_at = time.monotonic()
 
@@ -71,27 +69,32 @@ class Checkpoint:
                 leftover.unlink()
             yield
 
-    def began(self) -> dict[str, Any] | None:
-        """The identity of the run that saved here, if one has."""
-        return next((self._open(file)[1].get("run", {}) for file in self._any_file()), None)
+    def as_begun(self) -> Setup:
+        """The run as it began, if it has: a default may have moved since."""
+        for file in self._any_file():
+            if "run" in (about := self._open(file)[1]):
+                self.setup = self.setup.as_begun(about["run"], about["given"])
+                self.identity = self.setup.identity()
+        return self.setup
 
-    def runtime(self, device: str | None, settings: dict[str, Any]) -> Runtime:
+    def runtime(self, device: str | None) -> Runtime:
         """The runtime that the run began with, since another would give other bits."""
         for file in self._any_file():
             saved = self._read(file)[1]["runtime"]
             began_on = saved.pop("device").partition(":")[0]
-            saved.setdefault("tf32", began_on == "cuda")  # PyTorch's default, in the first release
             if device not in (None, "auto") and str(device).partition(":")[0] != began_on:
                 raise InputError(
                     f"The checkpoint {self.folder} has device={began_on}, not {device}."
                 )
             return Runtime.choose(began_on if device in (None, "auto") else device, **saved)
-        return Runtime.choose(device, **settings)
+        return self.setup.runtime(device)
 
     def save_task(self, learner: Learner, progress: Progress) -> None:
         """Save at a task's end."""
-        goes_on = not learner.protocol.boundaries  # with the same optimiser
-        self._write(self.task_file, learner, progress, _moments(learner) if goes_on else {})
+        moments = _moments(learner)
+        if learner.protocol.boundaries and type(learner).begin_task is Learner.begin_task:
+            _take(moments, "optimizer/optimizer/")  # the next task starts this one anew
+        self._write(self.task_file, learner, progress, moments)
         for file in self.folder.glob("epoch*.safetensors"):
             file.unlink()
 
@@ -125,10 +128,10 @@ class Checkpoint:
             return Progress()
         state, about = self._read(self.task_file)
         moments = _take(state, "optimizer/")
-        _restore(learner, state, about)
+        restore(learner, state, about)
         if benchmark and not learner.protocol.boundaries:
             unbounded.begin(learner, benchmark[0])
-            _give_moments(learner, moments)
+        _give_moments(learner, moments)
         return Progress(**about["progress"])
 
     def resume_epochs(
@@ -141,7 +144,7 @@ class Checkpoint:
         if about["progress"]["tasks"] != progress.tasks:
             return 0  # the run was killed between saving a task and removing this file
         moments, outside, random = (_take(state, p) for p in ("optimizer/", "outside/", "random/"))
-        _restore(learner, state, about)
+        restore(learner, state, about)
         if outside and trains is not None:
             trains.load_state_dict(outside)
         _give_moments(learner, moments)
@@ -163,40 +166,31 @@ class Checkpoint:
         self, file: Path, learner: Learner, progress: Progress, more: dict[str, Any], **about: Any
     ) -> None:
         about |= describe(learner) | {"run": self.identity, "progress": asdict(progress)}
+        about["given"] = sorted({*self.setup.given, *self.setup.protocol.stated})
         write_state(file, learner_state(learner) | more, about)
         self.saved_at = time.monotonic()
 
     def _open(self, file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         try:
-            return read_state(file)
+            state, about = read_state(file)
         except InputError as error:
             raise InputError(f"{error} Delete it to redo the work that it held.") from None
+        stated = set(self.setup.protocol.stated)
+        return state, upgrade.checkpoint(about, self.setup.method, self.identity, stated)
 
     def _read(self, file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         state, about = self._open(file)
         began = about.get("run", {})
         saved, wanted = (run | run.get("settings", {}) for run in (began, self.identity))
         names = [*IDENTITY, *stated_settings(self.identity), *stated_settings(began), "revision"]
-        skipped = {"settings"}
-        # The first release knew less of a run, and hashed less code.
-        if began and "revision" not in began:
-            skipped |= {"revision", "data_seed"}
-            saved["benchmark"] += " (own)" * (wanted["benchmark"] == f"{saved['benchmark']} (own)")
-            skipped |= {"code"} if began.get("code") in (None, self.method_file) else set()
         for name in names:
-            if name not in skipped and saved.get(name) != wanted.get(name):
+            if name != "settings" and saved.get(name) != wanted.get(name):
                 differs = f"it has {name}={saved.get(name)}, not {wanted.get(name)}"
                 raise InputError(
                     f"The checkpoint {self.folder} belongs to another run: "
                     f"{_OTHER_CODE if name == 'code' else differs}. Use another folder."
                 )
         return state, about
-
-
-def _restore(learner: Learner, state: dict[str, Any], about: dict[str, Any]) -> None:
-    if "form" not in about["protocol"]:  # the first release held every sample as a float image
-        learner.protocol = as_network_takes(learner.protocol, "mlp")
-    restore(learner, state, about["specs"])
 
 
 def _moments(learner: Learner) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from statistics import fmean
 from typing import Any
 
 import torch
@@ -20,8 +19,7 @@ from clnb.models import Network
 def unnoticed(learner: Learner) -> Iterator[None]:
     """Whatever the block draws or spends, training goes on as if it had not."""
     state, flops = deepcopy(learner.rng.bit_generator.state), learner.train_flops
-    device = torch.device(learner.runtime.device)
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), tally.counting():
+    with learner.runtime.own_random_state(), tally.counting():
         yield
     learner.rng.bit_generator.state, learner.train_flops = state, flops
 
@@ -61,13 +59,17 @@ class _AsTask(torch.nn.Module):
 
 
 def summary(
-    curves: dict[str, Any], before: list[float], learner: Learner, benchmark: Benchmark
+    curves: dict[str, Any],
+    before: list[float],
+    learner: Learner,
+    benchmark: Benchmark,
+    sizes: list[int] | None,
 ) -> dict[str, Any]:
     """What a record says of a run with `eval_every`."""
     found = {
-        "anytime_accuracy": metrics.anytime_accuracy(curves),
-        "worst_case_accuracy": metrics.worst_case_accuracy(curves),
-        "stability_gap": metrics.stability_gap(curves),
+        "anytime_accuracy": metrics.anytime_accuracy(curves, sizes),
+        "worst_case_accuracy": metrics.worst_case_accuracy(curves, sizes),
+        "stability_gap": metrics.stability_gap(curves, sizes),
     }
     if before:
         with unnoticed(learner):
@@ -90,9 +92,9 @@ class Board:
         # A resumed run scores again whatever came after its checkpoint.
         self.writer = SummaryWriter(str(folder), purge_step=first_step + 1)
 
-    def add(self, step: int, accuracy: list[float]) -> None:
+    def add(self, step: int, accuracy: list[float], sizes: list[int] | None) -> None:
         """One point."""
-        self.writer.add_scalar("accuracy/mean", fmean(accuracy), step)
+        self.writer.add_scalar("accuracy/mean", metrics.mean_accuracy(accuracy, sizes), step)
         for task, value in enumerate(accuracy):
             self.writer.add_scalar(f"accuracy/task_{task}", value, step)
         self.writer.flush()

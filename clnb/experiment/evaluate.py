@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from clnb.data import Benchmark, Label, TaskSpec, to_float
 from clnb.learners import Learner
-from clnb.learners.parts import admission, networks
+from clnb.learners.parts import networks, task_intake
 from clnb.models import evaluating
 from clnb.runtime import Runtime
 
@@ -62,7 +62,9 @@ def confusion(learner: Any, benchmark: Benchmark) -> Confusion:
     labels = _labels(learner, benchmark)
     counts = torch.zeros(len(labels) ** 2, dtype=torch.int64)
     for said in answers(learner, benchmark, without_task=True):
-        pairs = said["truth"] * len(labels) + said.get("task_unknown", said["accuracy"])
+        # The first rule that needs no task is the one that `predict` uses.
+        rules = [name for name in said if name not in ("truth", "accuracy", "top5")]
+        pairs = said["truth"] * len(labels) + said[rules[0] if rules else "accuracy"]
         counts += pairs.cpu().bincount(minlength=len(counts))
     table = counts.view(len(labels), -1)
     met = (table.sum(0) + table.sum(1)).nonzero()[:, 0]
@@ -81,9 +83,9 @@ def answers(
     specs, learned, protocol = benchmark.specs, benchmark.specs, benchmark.protocol
     if isinstance(learner, Learner):
         learned, protocol = learner.specs, learner.protocol
-        admission.check_fit(learner, benchmark.origin)
+        task_intake.check_fit(learner, benchmark.origin)
         if protocol.boundaries:
-            specs = admission.learned_as(learner, benchmark.origin, benchmark.specs)
+            specs = task_intake.learned_as(learner, benchmark.origin, benchmark.specs)
         elif tasks.stop is None:  # it has no tasks, so those count whose classes it has all met
             met = set(learned[0].labels if learned else ())
             specs = list(takewhile(lambda spec: set(spec.labels) <= met, specs))
@@ -97,7 +99,9 @@ def answers(
     columns = numbered(label for spec in learned for label in spec.labels)
     runtime = learner.runtime if isinstance(learner, Learner) else Runtime()
     for theirs, spec in list(zip(benchmark.specs, specs, strict=False))[tasks]:
-        test = admission.in_form(benchmark.test(theirs.index), benchmark.protocol, protocol, False)
+        test = task_intake.in_form(
+            benchmark.test(theirs.index), benchmark.protocol, protocol, False
+        )
         test, own = test.to(device), numbered(spec.labels)
         said: dict[str, list[Tensor]] = defaultdict(list)
         networks.fill_cache(learner, test)
@@ -139,7 +143,6 @@ def _scores(
 
 def _one_pass_serves(learner: Learner) -> bool:
     """Whether a task's scores are surely some columns of the scores among all classes."""
-    kind = type(learner)
-    usual = (kind.scores, kind.scores_without_task) == (Learner.scores, Learner.scores_without_task)
-    ours = kind.forward.__module__.startswith("clnb.")
-    return usual and ours and learner.protocol.scenario == "class"
+    names = ("forward", "scores", "scores_without_task")
+    usual = all(getattr(type(learner), name) is getattr(Learner, name) for name in names)
+    return usual and learner.protocol.scenario == "class"

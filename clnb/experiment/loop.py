@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from clnb import tally
@@ -17,6 +16,7 @@ from clnb.experiment.evaluate import answers, rows_of
 from clnb.experiment.records import Matrix
 from clnb.experiment.stream import Stream
 from clnb.learners import Learner
+from clnb.learners.parts import between_steps, task_intake
 from clnb.learners.parts.monitor import Monitor
 
 
@@ -83,7 +83,8 @@ class Loop(Monitor):
         self._lap(training=True)
         first = self.saves.resume_epochs(self.learner, self.done, phase, trains)
         self.bar.n += first * task.steps
-        one_phase = type(self.learner).learn is Learner.learn  # so the task's save comes next
+        kind = type(self.learner)  # after the only phase, the task's own save comes next
+        one_phase = (kind.learn, kind.train_on) == (Learner.learn, Learner.train_on)
         for epoch in range(first, task.epochs):
             yield epoch
             self._lap(training=True)
@@ -99,7 +100,7 @@ class Loop(Monitor):
             self._lap()
         if self.on_step:
             self._lap(training=True)
-            with torch.random.fork_rng([]):  # whatever the watcher draws, training draws the same
+            with self.learner.runtime.own_random_state():  # training draws the same regardless
                 self.on_step(Step(self.learner, task.index, epoch, step, loss))
             self._lap()
 
@@ -112,9 +113,11 @@ class Loop(Monitor):
         self._lap()
         once = learner.protocol.online and not learner.revisits
         with tally.counting() as self.counts:
-            learner.learn(Stream.of(task, self.bar, once))
+            with task_intake.taking(learner, Stream.of(task, self.bar, once)) as stream:
+                learner.learn(stream)
             if last:
-                learner.finish()
+                with between_steps.counted(learner):
+                    learner.finish()
         self._lap(training=True)
 
     def _score(self, index: int, last: bool) -> None:
@@ -142,7 +145,8 @@ class Loop(Monitor):
                 points[name].pop()
             points.setdefault(name, []).append(value)
         if self.board:
-            self.board.add(step, accuracy)
+            among_all = self.benchmark.protocol.scenario == "class"
+            self.board.add(step, accuracy, self.benchmark.test_sizes if among_all else None)
 
     def _lap(self, training: bool = False) -> None:
         self.learner.runtime.wait()

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
 
-from clnb import metrics
+from clnb import metrics, upgrade
 from clnb.errors import InputError
 from clnb.experiment.identity import IDENTITY as IDENTITY
-from clnb.experiment.identity import completed, run_key
 from clnb.experiment.identity import key_on_any_data as key_on_any_data
+from clnb.experiment.identity import run_key
 from clnb.files import atomic
 
 FORMAT = 1
@@ -47,6 +47,8 @@ class _Required(BaseModel):
     hardware: dict[str, Any]
     cpu_seconds: float | None = None
     train_flops: int = 0
+    between_flops: int = 0
+    test_sizes: list[PositiveInt] = []
     revisits: bool = False
     runtime: dict[str, Any] = {}
     code: str | None = None
@@ -58,6 +60,8 @@ class _Required(BaseModel):
         for matrix in (self.matrix, *self.also.values()):
             if not matrix or any(len(row) != len(matrix) for row in matrix):
                 raise ValueError("the matrix is not square")
+        if len(self.test_sizes) not in (0, len(self.matrix)):
+            raise ValueError("test_sizes does not match the matrix")
         for name in ("acc", "fm", "la"):
             stated, true = getattr(self, name), getattr(metrics, name)(self.matrix)
             if stated is not None and not abs(stated - true) < 0.01:
@@ -77,15 +81,25 @@ def scenario_matrix(record: Mapping[str, Any]) -> Matrix:
     return among_all or record["matrix"]
 
 
+def weights(record: Mapping[str, Any]) -> list[int] | None:
+    """Among all classes every test image counts alike. Otherwise every task does."""
+    return record.get("test_sizes") if scenario_matrix(record) is not record["matrix"] else None
+
+
+def score_after(record: Mapping[str, Any], task: int) -> float:
+    """The scenario's accuracy on the tasks so far, or NaN if they were not all scored then."""
+    return metrics.mean_accuracy(scenario_matrix(record)[task][: task + 1], weights(record))
+
+
 def headline(record: Mapping[str, Any]) -> float:
-    """A record's `score`: the mean accuracy after the last task, as its scenario asks."""
-    return metrics.acc(scenario_matrix(record))
+    """A record's `score`: the scenario's accuracy after the last task."""
+    return score_after(record, len(record["matrix"]) - 1)
 
 
 def brief(record: Mapping[str, Any]) -> str:
     """The headline, for a line of progress."""
     among_all = scenario_matrix(record) is not record["matrix"]
-    return f"ACC {headline(record):.2f}" + " among all classes" * among_all
+    return f"ACC {headline(record):.2f}{' among all classes' if among_all else ''}"
 
 
 def record_text(record: Record) -> str:
@@ -115,7 +129,7 @@ def read_record(path: str | Path) -> Record:
         raise InputError(f"Cannot read the record {path}: {field} {fault['msg']}.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the record {path}: {error}.") from None
-    return completed(record)
+    return upgrade.record(record)
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,20 @@ from typing import Any
 
 from tqdm import tqdm
 
-from clnb import metrics
+from clnb import metrics, upgrade
 from clnb.data import Benchmark
 from clnb.experiment import curves, machine
 from clnb.experiment.checkpoint import Checkpoint, Progress
 from clnb.experiment.loop import Loop, Step, clocks
-from clnb.experiment.own_code import file_hash
-from clnb.experiment.records import FORMAT, Matrix, Record, headline, scenario_matrix, write_record
+from clnb.experiment.records import (
+    FORMAT,
+    Matrix,
+    Record,
+    headline,
+    scenario_matrix,
+    weights,
+    write_record,
+)
 from clnb.experiment.setup import Setup
 from clnb.learners import Learner
 
@@ -114,23 +121,16 @@ def execute(
 ) -> Result:
     """`run`, for a run that has been resolved."""
     started = clocks()
-    runtime = setup.runtime(device)
-    identity, commit = setup.identity(), machine.commit()
-    saves = (
-        None if checkpoint is None else Checkpoint(checkpoint, identity, file_hash(setup.method))
-    )
+    runtime, commit = setup.runtime(device), machine.commit()
+    saves = None if checkpoint is None else Checkpoint(checkpoint, setup)
     with ExitStack() as stack:
         if saves:
             stack.enter_context(saves.held())
-            if began := saves.began():
-                setup = setup.as_begun(began)
-                identity = saves.identity = setup.identity()
-                runtime = saves.runtime(device, setup.runtime_settings)
+            setup, runtime = saves.as_begun(), saves.runtime(device)
+        identity = saves.identity if saves else setup.identity()
         stack.enter_context(runtime.active())
         benchmark = setup.load(runtime.device)
         learner = setup.method(benchmark, runtime=runtime, **setup.learner_settings)
-        if setup.revision and setup.revision < learner.revision_for(benchmark.name, setup.settings):
-            learner.revision = setup.revision
         # The first optimiser would import this, on training's clock.
         importlib.import_module("torch._dynamo")
         title = f"{identity['method']} on {benchmark.name}"
@@ -138,21 +138,25 @@ def execute(
         shown: dict[str, Any] = {"mininterval": pause} if progress else {"disable": True}
         bar = stack.enter_context(tqdm(desc=title, leave=False, **shown))
         done = Loop(learner, benchmark, saves, bar, started, on_step, tensorboard).run()
-        record = _record(setup, identity, learner, done, commit)
+        record = _record(setup, identity, learner, done, benchmark.test_sizes) | {"commit": commit}
         if setup.options.eval_every:
-            record |= curves.summary(done.curves, done.ahead, learner, benchmark)
+            record |= curves.summary(done.curves, done.ahead, learner, benchmark, weights(record))
     return Result(record, learner.eval())
 
 
 def _record(
-    setup: Setup, identity: Record, learner: Learner, done: Progress, commit: str | None
+    setup: Setup, identity: Record, learner: Learner, done: Progress, test_sizes: list[int]
 ) -> Record:
     also = dict(done.rows)
     matrix = also.pop("accuracy")
     scores = {"acc": metrics.acc(matrix), "fm": metrics.fm(matrix), "la": metrics.la(matrix)}
+    measured = {"matrix": matrix, "also": also, "test_sizes": test_sizes}
+    today = upgrade.revision(setup.method, setup.protocol.name, setup.settings)
+    between = learner._between_flops
     return {
         "format": FORMAT,
         **identity,
+        **({"finished_under_revision": today} if today != identity["revision"] else {}),
         "changed": setup.changed,
         "scale": setup.scale,
         "revisits": learner.revisits and setup.protocol.online,
@@ -160,13 +164,13 @@ def _record(
             n: None if math.isnan(s) or (learner.joint and n != "acc") else s
             for n, s in scores.items()
         },
-        "score": headline({"settings": identity["settings"], "matrix": matrix, "also": also}),
-        "matrix": matrix,
-        "also": also,
+        "score": headline(identity | measured),
+        **measured,
         "seconds": round(done.seconds, 3),
         "train_seconds": round(done.train_seconds, 3),
         "cpu_seconds": round(done.cpu_seconds, 3),
         "train_flops": learner.train_flops,
+        **({} if between is None else {"between_flops": between}),
         **{name: done.work.get(name, 0) for name in ("batches", "updates", "replayed")},
         **_cache_use(learner),
         "parameters": metrics.parameters(learner),
@@ -174,7 +178,6 @@ def _record(
         "runtime": asdict(learner.runtime),
         "hardware": machine.hardware(learner.runtime.device),
         "versions": machine.versions(),
-        "commit": commit,
     }
 
 

@@ -1,18 +1,20 @@
 """A run before it starts: its method, benchmark and seed, and every setting resolved."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from clnb import upgrade
 from clnb.data import BENCHMARKS, Benchmark, Options, Protocol, find_benchmark, load_benchmark
 from clnb.errors import InputError
-from clnb.experiment.identity import implied, own_rules
+from clnb.experiment.identity import own_rules
 from clnb.experiment.own_code import own_code
 from clnb.learners import Learner, find_method, method_name
-from clnb.learners.parts.slips import not_a_setting
+from clnb.learners.parts.class_checks import not_a_setting
+from clnb.models import BACKBONES
 from clnb.models.backbones import MLPS, family
 from clnb.runtime import Runtime
 from clnb.settings import Size, checked, declared
@@ -51,8 +53,11 @@ class Setup:
         seed = checked({"seed": Size}, {"seed": seed})["seed"]
         owners = [declared(Options), declared(found), declared(Runtime)]
         del owners[2]["device"]
-        for name in Options.added_settings.keys() & owners[1].keys():
-            del owners[0][name]  # the method had a setting of this name first
+        for name in sorted(owners[1].keys() & {*owners[0], *owners[2]}):
+            raise InputError(
+                f"{found.__name__} has a setting named {name}, which is the run's own. "
+                "Pass it to run, or give the setting another name."
+            )
         known = [name for owner in owners for name in owner]
         for name in sorted(settings.keys() - known):
             if name not in REPLAY_SETTINGS:
@@ -76,18 +81,18 @@ class Setup:
         learner, runtime = found.resolve(protocol, learner), checked(owners[2], runtime)
         return cls(found, benchmark, seed, protocol, options, learner, runtime, frozenset(settings))
 
-    def as_begun(self, began: Mapping[str, Any]) -> "Setup":
-        """This run as an older release began it. `began` is the identity in its checkpoint."""
-        known = self.given | began.get("settings", {}).keys()
-        earlier = {n: v for n, v in self.method.earlier_settings().items() if n not in known}
-        former = self.method.former_defaults.get(self.protocol.name, {}) if earlier else {}
-        then = began.get("settings", {})
-        earlier |= {n: then[n] for n in former.keys() - self.given if then.get(n) == former[n]}
-        if "revision" not in began:  # a method's default then beat what `from_dataset` was given
-            stated = self.protocol.stated.keys() - self.given - {"backbone"}
-            earlier |= {n: v for n, v in then.items() if n in stated}
-        revision = min(began.get("revision", 1), self._revision())
-        return replace(self, learner_settings=self.learner_settings | earlier, revision=revision)
+    def as_begun(self, began: Mapping[str, Any], given: Container[str]) -> "Setup":
+        """This run with the defaults that it began with. `began` is its checkpoint's identity."""
+        then, now = began["settings"], self.settings
+        moved = {
+            name: then[name]
+            for name in self.learner_settings.keys() & then.keys() - self.given
+            if name not in given and then[name] != now[name]
+        }
+        if "backbone_weights" in moved or moved.get("backbone", "mlp") not in BACKBONES:
+            moved = {}  # a file never chooses code to run, or another file to read
+        revision = min(began["revision"], self._revision())
+        return replace(self, learner_settings=self.learner_settings | moved, revision=revision)
 
     def runtime(self, device: str | None = None) -> Runtime:
         """How the run computes on `device`."""
@@ -147,14 +152,14 @@ class Setup:
             "benchmark": name,
             "seed": self.seed,
             "settings": self.settings,
-            "implied": implied(self.method, self.settings),
+            "implied": upgrade.implied(self.method, self.settings),
             "revision": self._revision(),
             "fingerprint": data,
             "code": own_code(self.method, self.learner_settings, rules),
         }
 
     def _revision(self) -> int:
-        return self.revision or self.method.revision_for(self.protocol.name, self.settings)
+        return self.revision or upgrade.revision(self.method, self.protocol.name, self.settings)
 
     def _defaults(self, learner: dict[str, Any]) -> dict[str, Any]:
         protocol = self.protocol

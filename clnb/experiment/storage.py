@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save as serialise
 from torch import Tensor, nn
 
+from clnb import upgrade
 from clnb.data import Protocol, TaskSpec
 from clnb.errors import InputError
 from clnb.experiment.setup import jsonable
@@ -59,12 +60,11 @@ def load(
         TypeAdapter(Protocol).validate_python(about["protocol"]),
         seed=about["seed"],
         runtime=Runtime.choose(device, precision=about["runtime"]["precision"]),
-        **found.earlier_settings()
-        | about["settings"]
+        **upgrade.learner_settings(about["settings"], found)
         | ({} if backbone is None else {"backbone": backbone})
         | ({} if backbone_weights is None else {"backbone_weights": str(backbone_weights)}),
     )
-    restore(learner, state, about["specs"])
+    restore(learner, state, about)
     return learner.eval()
 
 
@@ -87,15 +87,18 @@ def learner_state(learner: Learner) -> dict[str, Any]:
     if hidden := list(unregistered(learner)):
         raise InputError(
             f"Cannot save {type(learner).__name__}: {', '.join(hidden)} would be lost. Keep "
-            "tensors with register_buffer, as parameters, or in one of clnb.memories."
+            "tensors with register_buffer, as parameters, or in one of clnb.memories, and draw "
+            "from self.rng."
         )
     return learner.state_dict()
 
 
-def restore(learner: Learner, state: dict[str, Any], specs: list[dict[str, Any]]) -> None:
+def restore(learner: Learner, state: dict[str, Any], about: dict[str, Any]) -> None:
     """Grow a learner through the tasks that it lacks, then give it `state`."""
-    for spec in specs[len(learner.specs) :]:
-        learner.grow(TaskSpec(**spec))
+    with learner.runtime.own_random_state():
+        for spec in about["specs"][len(learner.specs) :]:
+            learner.grow(TaskSpec(**spec))
+    state = upgrade.learner_state(state, about, learner)
     for name, value in state.items():
         if isinstance(value, Tensor):
             _make_room(learner, name, value)

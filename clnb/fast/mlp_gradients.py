@@ -2,45 +2,86 @@
 
 A step on the MLP is a millisecond of arithmetic, and autograd's bookkeeping costs several more.
 These classes make the same updates without it, each weight's gradient and SGD step in one matrix
-product. Nothing here is needed to understand the methods: `fused=false` turns it off.
+product. Nothing here is needed to understand the methods: `fused=false` turns it off, and so
+does any edit of the code that it stands in for.
 """
 
+import inspect
+import zlib
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from clnb.data import Batch
-from clnb.learners.ctn import CTN
-from clnb.learners.parts.losses import cloning
-from clnb.learners.replay.er import ER
+from clnb.memories import Memory
 from clnb.models.backbones import MLPS
 
 Coefficients = list[tuple[Tensor, Tensor]]
 # grad * (output > 0), in one kernel.
 through_relu = torch.ops.aten.threshold_backward.default
 
+STOOD_IN_FOR = ["__call__", "forward", "start", "finish", "together", "step", "update", "loss"]
+STOOD_IN_FOR += ["shared", "transform", "inner_step", "cloning_loss", "outer_step", "outer_loss"]
+STOOD_IN_FOR += ["coefficients", "side_pass"]
+"""The methods, of a learner or of any of its layers, that the written-out updates do not call."""
+AS_WRITTEN = {"er": 2305517350, "ctn": 2755012309}
+"""`code_checksum` of the two learners whose gradients these are."""
+
 
 def updates_for(learner: Any) -> dict[str, Callable[..., Tensor]]:
     """What can stand in for each update: only ER's or CTN's own, by plain SGD on a one-head MLP."""
     plain = (
-        learner.runtime.precision == "float32"
+        learner.runtime.fused
+        and learner.runtime.precision == "float32"
         and learner.backbone in MLPS
-        and not learner.settings.get("image_size")
         and learner.protocol.shared_head
-        and learner.settings.get("optimiser") == "sgd"
-        and not (learner.protocol.mean or learner.momentum or learner.weight_decay)
+        and type(learner.optimizer) is torch.optim.SGD
+        and not any(g["momentum"] or g["weight_decay"] for g in learner.optimizer.param_groups)
         and all(weight.requires_grad for weight in learner.parameters())
+        and not any(m._forward_hooks or m._forward_pre_hooks for m in learner.modules())
     )
-    if plain and type(learner) is ER:
+    name = getattr(learner, "name", None)
+    if not (plain and name in AS_WRITTEN and code_checksum(learner) == AS_WRITTEN[name]):
+        return {}
+    if name == "er":
         return {"update": WrittenReplay(learner).update}
-    if plain and type(learner) is CTN:
-        usual = learner.bilevel and learner.inner_loss == "separate" and learner.cloning == "code"
-        steps = WrittenCTN(learner)
-        return {"inner_step": steps.update, "outer_step": steps.outer_step} if usual else {}
-    return {}
+    usual = learner.bilevel and learner.inner_loss == "separate" and learner.cloning == "code"
+    steps = WrittenCTN(learner)
+    return {"inner_step": steps.update, "outer_step": steps.outer_step} if usual else {}
+
+
+def code_checksum(learner: Any) -> int:
+    """A number that a subclass, another layer, or an edit of a method changes."""
+    parts = [m for m in learner.modules() if not isinstance(m, Memory)]
+    words = [base.__name__ for base in type(learner).__mro__]
+    for part in parts:
+        # PyTorch's own layers change with its version, and are known by name.
+        stock = getattr(nn, type(part).__name__, None) is type(part)
+        found = [getattr(part, name, None) for name in ([] if stock else STOOD_IN_FOR)]
+        words += [type(part).__name__, *map(_source, filter(callable, found))]
+    return zlib.crc32("\n".join(words).encode())
+
+
+def _source(method: Any) -> str:
+    function = getattr(method, "__func__", method)
+    if function in vars(nn.Module).values():
+        return ""
+    inner = inspect.unwrap(function)  # a decorator may change what it wraps, so both count
+    names = getattr(getattr(inner, "__code__", None), "co_names", ())
+    called = [inspect.unwrap(f) for n in names if inspect.isfunction(f := inner.__globals__.get(n))]
+    return "".join(_text(getattr(f, "__code__", None)) for f in (function, inner, *called))
+
+
+@cache
+def _text(code: Any) -> str:
+    try:
+        return inspect.getsource(code)
+    except (OSError, TypeError):  # such as a function typed at the prompt
+        return "unknown"
 
 
 class WrittenReplay:
@@ -129,7 +170,7 @@ class WrittenCTN(WrittenReplay):
         tau, soft = self.temperature, old.soft
         gap = (logits / tau).softmax(1).sub_(F.pad(soft, (0, logits.shape[1] - soft.shape[1])))
         slope.add_(gap, alpha=self.strength / (tau * soft.numel()))
-        return loss.add_(cloning(logits, soft, tau), alpha=self.strength), slope
+        return loss.add_(self.learner.cloning_loss(logits, soft), alpha=self.strength), slope
 
     @torch.no_grad()
     def outer_step(self, held: Batch) -> Tensor:

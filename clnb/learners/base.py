@@ -11,19 +11,27 @@ from torch import Tensor, nn
 
 from clnb import seeds
 from clnb.data import Batch, Benchmark, Label, Protocol, Task, TaskSpec, as_images, to_float
-from clnb.errors import InputError
+from clnb.errors import InputError, unknown
+from clnb.fast import mlp_gradients
 from clnb.learners.configured import Configured
-from clnb.learners.parts import admission, fitting, networks, optimisers, slips
+from clnb.learners.parts import (
+    between_steps,
+    class_checks,
+    input_form,
+    networks,
+    optimisers,
+    task_intake,
+    unbounded,
+)
 from clnb.learners.parts.loss_watch import LossWatch
 from clnb.learners.parts.monitor import Monitor
-from clnb.learners.parts.state import plain_attributes, restore_attributes
+from clnb.learners.parts.state import plain_state, restore_plain_state
 from clnb.metrics import FlopCounter
 from clnb.models import Backbone, Heads, Network, separate_statistics
 from clnb.models.frozen import evaluating
 from clnb.models.norm import BatchNorm, batch_norms
 from clnb.models.own import frozen_by_user
 from clnb.runtime import Runtime
-from clnb.settings import declared
 
 Observe = Callable[[Batch], Tensor]
 
@@ -65,16 +73,19 @@ class Learner(Configured, nn.Module):
         vars(self).update(self.settings)
         self.specs: list[TaskSpec] = []
         self.rng = np.random.default_rng()
-        self.graphs: dict[Any, Any] = {}
         self.train_flops = 0
-        self._monitor, self._scaler = Monitor(), self.runtime.loss_scaler()
+        self._between_flops: int | None = 0  # the part of those that was spent outside the steps
         self._cache_use = [0, 0]  # training images with cached features, and those computed for it
         self._sources: list[list[Any]] = []  # each task's benchmark, and its number there
-        if type(self).build.__module__.startswith("clnb.") or self.backbones:
-            self.protocol = fitting.as_network_takes(self.protocol, self.backbone)
+        self._monitor = Monitor()
+        self._steps: dict[str, Callable[..., Tensor]] = {}
+        self._graphs: dict[Any, Any] = {}
         self.protocol = networks.as_cache_needs(self)
-        self.reseed("build")
-        self.build()
+        with self.runtime.own_random_state():
+            if self.backbones or self.replaces_weights:  # they may read the shape before a task
+                self.protocol = input_form.as_network_takes(self.protocol, self.backbone)
+            self.reseed("build")
+            self.build()
         if "optimizer" in vars(self) and type(self).begin_task is Learner.begin_task:
             warnings.warn(
                 f"{type(self).__name__}.build makes self.optimizer, and each task replaces it. "
@@ -82,22 +93,13 @@ class Learner(Configured, nn.Module):
                 stacklevel=2,
             )
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if not hasattr(cls.learn, "admits"):
-            cls.learn = admission.admitting(cls.learn)  # type: ignore[method-assign]
-
     def __setattr__(self, name: str, value: Any) -> None:
-        held = isinstance(value, nn.Module | nn.Parameter)
-        hidden = held and name in vars(self).get("settings", ())
-        if hidden and name not in self.earlier_settings():
+        if isinstance(value, nn.Module | nn.Parameter) and name in vars(self).get("settings", ()):
             raise InputError(
                 f"self.{name} is a setting of {type(self).__name__}, and would hide this "
                 f"{type(value).__name__}. Keep it under another name."
             )
         super().__setattr__(name, value)
-        if hidden:  # the class had this name before it became a setting
-            vars(self)[name] = value
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         """A learner that is moved with `to` goes on where it was put."""
@@ -117,7 +119,7 @@ class Learner(Configured, nn.Module):
         if spec.index != len(self.specs):
             raise InputError(f"Tasks come in order: expected {len(self.specs)}, got {spec.index}.")
         self.specs.append(spec)
-        slips.guard_optimisers(self)
+        class_checks.guard_optimisers(self)
         self.reseed("grow", spec.index)
         if isinstance(getattr(self, "net", None), Network):
             self.net.grow(max(spec.outputs) + 1)
@@ -127,14 +129,14 @@ class Learner(Configured, nn.Module):
         self.runtime.place(self.train())
         for part in self.modules():
             if isinstance(part, Backbone):
-                fitting.refuse_strides_on_one_pixel(part, self.runtime)
+                input_form.refuse_strides_on_one_pixel(part, self.runtime)
                 self.runtime.compile_module(part.stages[0])  # its shapes stay as tasks are added
         self.optimizer = self.make_optimizer(self.parameters())
         self.begin_epoch(task, 0)
 
     def observe(self, batch: Batch) -> Tensor:
         """Learn from one batch and return the loss."""
-        raise slips.NoObserve(f"{type(self).__name__} needs an observe(self, batch) method.")
+        raise class_checks.NoObserve(f"{type(self).__name__} needs an observe(self, batch) method.")
 
     def end_task(self, task: Task) -> None:
         """Whatever the method does once a task has ended."""
@@ -149,19 +151,26 @@ class Learner(Configured, nn.Module):
         """Logits for float images, each on its own task's head. A shared head needs no `tasks`."""
         return self.net(x, tasks)
 
-    @admission.admitting
-    def learn(self, task: Task) -> None:
-        """Learn one task. Only a method with several phases overrides this."""
+    def train_on(self, task: Task) -> None:
+        """The phases of one task. Only a method with several of them overrides this."""
         self.grow(task.spec)
         self.begin_task(task)
         self.fit(task)
         self.end_task(task)
 
-    # Tools for training.
+    # Training, and tools for it.
+
+    def learn(self, task: Task) -> None:
+        """Learn one task, after checking that it fits what was learned before."""
+        with task_intake.taking(self, task) as task:
+            if self.protocol.boundaries:
+                self.train_on(task)
+            else:
+                unbounded.flow(self, task)
 
     def make_backbone(self) -> Backbone:
         """A new backbone, as the settings describe it."""
-        self.protocol = fitting.as_network_takes(self.protocol, self.backbone)
+        self.protocol = input_form.as_network_takes(self.protocol, self.backbone)
         backbone = networks.as_settings_say(self)
         if self.replaces_weights and frozen_by_user(backbone):
             raise InputError(
@@ -173,8 +182,10 @@ class Learner(Configured, nn.Module):
     def make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         """The `optimiser` on those `parameters` that are not frozen."""
         groups = [group for group in self.parameter_groups(parameters) if group["params"]]
-        if self._shared("optimiser") == "adam":
+        if self.optimiser == "adam":
             return optimisers.adam(groups, self.lr, self.momentum, self.runtime.capture)
+        if self.optimiser != "sgd":  # a subclass may have widened the setting's type
+            raise unknown("optimiser", self.optimiser, ["sgd", "adam"])
         return optimisers.sgd(groups, self.lr, self.momentum)
 
     def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
@@ -189,17 +200,8 @@ class Learner(Configured, nn.Module):
 
     def step(self, loss: Tensor) -> Tensor:
         """One step of `self.optimizer` down `loss`. No other weight gets a gradient."""
-        trained = [p for group in self.optimizer.param_groups for p in group["params"]]
-        for parameter in trained:
-            parameter.grad = None
-        if scaler := self._scaler:
-            scaler.scale(loss).backward(inputs=trained)
-            scaler.unscale_(self.optimizer)
-            scaler.step(self.optimizer)
-            scaler.update()
-        else:
-            loss.backward(inputs=trained)
-            self.optimizer.step()
+        self.runtime.backward(loss, self.optimizer)
+        self.optimizer.step()
         return loss.detach()
 
     def together(self, *batches: Batch) -> list[Tensor]:
@@ -220,14 +222,16 @@ class Learner(Configured, nn.Module):
         With an `observe` of your own, name the module that it `trains`: the learner, or a network
         outside it. A killed run can then resume at an epoch's end, and not only at a task's.
         """
-        for epoch in self._monitor.epochs(task, self if observe is None else trains):
-            self.fit_epoch(task, epoch, observe)
+        with between_steps.uncounted():
+            for epoch in self._monitor.epochs(task, self if observe is None else trains):
+                self.fit_epoch(task, epoch, observe)
 
     def fit_epoch(self, task: Task, epoch: int, observe: Observe | None = None) -> None:
         """One epoch of `fit`. The first step's FLOPs, scaled up, stand for the epoch's."""
         self.begin_epoch(task, epoch)
         self._observe_epoch(task, epoch, observe or self.observe)
 
+    @between_steps.uncounted()
     def _observe_epoch(self, task: Task, epoch: int, observe: Observe) -> None:
         watch = LossWatch(task.index, epoch, self.lr)
         for step, batch in enumerate(task.epoch(epoch)):
@@ -244,26 +248,24 @@ class Learner(Configured, nn.Module):
     def begin_epoch(self, task: Task, epoch: int) -> None:
         """Set the epoch's learning rate and random streams."""
         self.reseed("epoch", task.index, epoch)
-        self.graphs.clear()  # a graph holds the rate it was recorded with
-        self._scaler = self.runtime.loss_scaler()  # anew, so that a checkpoint need not hold it
+        self._choose_steps()
         factor = self.rate_factor(epoch, task.epochs)
         for group in self.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
 
     def rate_factor(self, epoch: int, epochs: int) -> float:
         """The share of `lr` that an epoch trains at."""
-        schedule = self._shared("schedule")
-        return optimisers.rate_factor(schedule, epoch, epochs, self.milestones, self.decay)
+        return optimisers.rate_factor(self.schedule, epoch, epochs, self.milestones, self.decay)
 
-    def _shared(self, name: str) -> Any:
-        """A shared setting, unless the class has a meaning of its own for the name."""
-        own = declared(type(self)).get(name) != declared(Configured)[name]
-        return vars(Configured)[name] if own else self.settings[name]
+    def _choose_steps(self) -> None:
+        """The one place where a `tensor_step` can get a faster stand-in."""
+        self._steps = mlp_gradients.updates_for(self)
+        self._graphs.clear()  # a CUDA graph holds the rate that it was recorded with
 
     def reseed(self, *purpose: str | int) -> None:
         """Restart `self.rng` and PyTorch's generator from the seed and `purpose` alone."""
         self.rng.bit_generator.state = seeds.generator(self.seed, *purpose).bit_generator.state
-        torch.manual_seed(seeds.derive(self.seed, "torch", *purpose))
+        self.runtime.seed(seeds.derive(self.seed, "torch", *purpose))
 
     # Answering.
 
@@ -307,10 +309,8 @@ class Learner(Configured, nn.Module):
     # Saving.
 
     def get_extra_state(self) -> dict[str, Any]:
-        """Attributes that hold plain data, such as counters, are saved with the tensors."""
-        return plain_attributes(
-            self, skip={"seed", "settings", "specs", "graphs", "_fast_steps", "_monitor", "_scaler"}
-        )
+        """Plain data, such as a counter, is saved with the tensors."""
+        return plain_state(self)
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        restore_attributes(self, state)
+        restore_plain_state(self, state)

@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 from clnb.data import BENCHMARKS
 from clnb.learners.base import Learner
 from clnb.learners.configured import Configured
-from clnb.settings import LIMITS, declared
+from clnb.settings import declared
 
 PLACES = {"online": "in one pass", "epochs": "over many epochs", "pretrained": "when pretrained"}
 
@@ -36,7 +36,7 @@ def settings_of(owner: type) -> list[Setting]:
     """A class's settings. A method's are its own, and the shared ones with another default."""
     kinds, shared = declared(owner), declared(Configured)
     return [
-        Setting(name, default, allowed(kinds[name], LIMITS.get(name)), meaning(owner, name))
+        Setting(name, default, allowed(kinds[name]), meaning(owner, name))
         for name in sorted(kinds, key=lambda name: owner is not Configured and name in shared)
         if (default := _default(owner, name))
     ]
@@ -47,7 +47,7 @@ def shared_default(setting: Setting) -> str:
     values = [recipe.protocol.defaults.get(setting.name) for recipe in BENCHMARKS.values()]
     if None not in values:
         return "the benchmark's"
-    unless = ", unless the benchmark has its own" * any(value is not None for value in values)
+    unless = ", unless the benchmark has its own" if set(map(repr, values)) != {"None"} else ""
     return {"threads": "PyTorch's choice", "channels_last": "`true` on the CPU"}.get(
         setting.name, setting.default + unless
     )
@@ -57,12 +57,15 @@ def facts(method: type[Learner]) -> list[str]:
     """What a method supports, and what a comparison tunes."""
     scenarios = dict.fromkeys([*method.scenarios, *filter(method.supports, ["domain"])])
     found = [f"Scenarios: {_listed(scenarios)}."]
-    found += [f"Backbones: {_listed(method.backbones)}."] * bool(method.backbones)
-    defaults = {name: getattr(method, name) for name in declared(method)}
-    found += ["It runs with `boundaries=false` too."] * (not method._needs_boundaries(defaults))
-    found += ["It reads a task's data more than once."] * method.revisits
-    searched = method.ranges()
-    return found + [f"`clnb compare` tunes {_listed(searched)}."] * bool(searched)
+    if method.backbones:
+        found.append(f"Backbones: {_listed(method.backbones)}.")
+    if not method._needs_boundaries({name: getattr(method, name) for name in declared(method)}):
+        found.append("It runs with `boundaries=false` too.")
+    if method.revisits:
+        found.append("It reads a task's data more than once.")
+    if searched := method.ranges():
+        found.append(f"`clnb compare` tunes {_listed(searched)}.")
+    return found
 
 
 def literal(value: Any) -> str:
@@ -93,30 +96,29 @@ def _default(owner: type, name: str) -> str | None:
     return "; ".join([usual or "the benchmark's", *special]) if special else usual
 
 
-def allowed(kind: Any, limit: int | None = None) -> str:
+def allowed(kind: Any) -> str:
     """The values that a type admits, in words."""
     if any(getattr(part, "__origin__", 0) is Callable for part in getattr(kind, "__args__", ())):
         return "a name, a function or a module"
     try:
-        return _in_words(TypeAdapter(kind).json_schema(), limit)
+        return _in_words(TypeAdapter(kind).json_schema())
     except TypeError:  # a user's own type
         return getattr(kind, "__name__", "any")
 
 
-def _in_words(schema: dict[str, Any], limit: int | None) -> str:
+def _in_words(schema: dict[str, Any]) -> str:
     if "anyOf" in schema:
-        return ", or ".join(_in_words(option, limit) for option in schema["anyOf"])
+        return ", or ".join(_in_words(option) for option in schema["anyOf"])
     if "enum" in schema or "const" in schema:
         return _listed(schema.get("enum") or [schema["const"]])
     if (kind := schema.get("type", "")) == "array":
-        each = _in_words(schema.get("items") or schema.get("prefixItems", [{}])[0], None)
+        each = _in_words(schema.get("items") or schema.get("prefixItems", [{}])[0])
         return f"a list{f' of {n}' if (n := schema.get('maxItems')) else ''}, each {each}"
     words = {"boolean": "`true`, `false`", "null": "`null`", "string": "text"}
     words |= {"integer": "a whole number", "number": "a number"}
     bounds = {"ge": "from", "gt": "above", "le": "to", "lt": "below"}
     names = {"minimum": "ge", "exclusiveMinimum": "gt", "maximum": "le", "exclusiveMaximum": "lt"}
     given = {names.get(key, key): value for key, value in schema.items()}
-    given |= {"le": limit} if limit and kind in ("integer", "number") and "le" not in given else {}
     implied = {loose for strict, loose in (("gt", "ge"), ("lt", "le")) if strict in given}
     given = {key: value for key, value in given.items() if key not in implied}
     limits = [f"{word} {given[key]:,}" for key, word in bounds.items() if key in given]

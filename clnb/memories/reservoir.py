@@ -19,9 +19,6 @@ class Reservoir(Memory):
     much larger than later ones keeps less than its share.
     """
 
-    fair = True
-    """`False` keeps Vitter's rule after growth, as revision 1 of DER++ and MER did."""
-
     def __init__(
         self, slots: int, rng: np.random.Generator, augmentation: Augmentation | None = None
     ) -> None:
@@ -30,7 +27,7 @@ class Reservoir(Memory):
 
     def add(self, batch: Batch) -> None:
         self._check_grown()
-        grown = self.fair and self.capacity > self.slots
+        grown = self.capacity > self.slots
         if grown and len(self.tickets) < self.size:
             self._issue_tickets()
         winners: dict[int, int] = {}  # row → sample; the later of two samples takes the row
@@ -67,6 +64,3 @@ class Reservoir(Memory):
 
     def get_extra_state(self) -> dict[str, Any]:
         return super().get_extra_state() | {"tickets": list(self.tickets)}
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        super().set_extra_state(state | {"tickets": list(state.get("tickets", ()))})

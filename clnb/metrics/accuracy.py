@@ -4,6 +4,7 @@
 and each result is in the matrix's own unit.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,12 @@ def _square(matrix: Any) -> np.ndarray:
     if not tasks or any(np.shape(row) not in ((i + 1,), (tasks,)) for i, row in enumerate(rows)):
         raise InputError("An accuracy matrix has a row and a column for each task.")
     return np.array([[*row, *[None] * (tasks - len(row))] for row in rows], float)
+
+
+def mean_accuracy(row: Any, sizes: Sequence[int] | None = None) -> float:
+    """The mean over the tasks in `row`, or with their `sizes` over all their test images."""
+    weights = sizes[: len(row)] if sizes and len(set(sizes)) > 1 else None
+    return float(np.average(np.array(row, float), weights=weights))
 
 
 def acc(matrix: Any) -> float:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
 
 from clnb.errors import InputError, unknown
-from clnb.models.norm import BatchNorm, adopt_batch_norms
+from clnb.models.norm import BatchNorm2d, adopt_batch_norms
 from clnb.models.own import frozen_by_user, keep_frozen
 from clnb.settings import Count, checked
 
@@ -45,7 +45,7 @@ class Calibration(nn.Module):
         conv = partial(nn.Conv2d, channels, channels, bias=False)
         self.spatial = conv(3, padding=1, groups=groups_of(channels, alpha)) if spatial else None
         self.gate = conv(1, groups=groups_of(channels, beta)) if channel else None
-        self.gate_norm = BatchNorm(channels) if channel else nn.Identity()
+        self.gate_norm = BatchNorm2d(channels) if channel else nn.Identity()
         if self.spatial and init == "neutral":
             nn.init.zeros_(self.spatial.weight)
         if self.gate and init == "neutral":

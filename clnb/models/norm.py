@@ -10,7 +10,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 
 class BatchNorm(_BatchNorm):
-    """Batch norm for `[B, C]` or `[B, C, H, W]` that also trains on a batch of one sample."""
+    """Batch norm that also trains on one sample, and can take the `parts` of a batch apart."""
 
     parts: Sequence[int] = ()
 
@@ -31,11 +31,20 @@ class BatchNorm(_BatchNorm):
         return super().forward(x)
 
 
+class BatchNorm1d(BatchNorm, nn.BatchNorm1d):
+    """For `[B, C]` or `[B, C, L]`."""
+
+
+class BatchNorm2d(BatchNorm, nn.BatchNorm2d):
+    """For `[B, C, H, W]`."""
+
+
 def adopt_batch_norms(module: nn.Module) -> None:
-    """Turn PyTorch's batch-norm layers into `BatchNorm`, in place and with their state."""
+    """Turn PyTorch's batch-norm layers into those subclasses, in place and with their state."""
+    ours = {nn.BatchNorm1d: BatchNorm1d, nn.BatchNorm2d: BatchNorm2d}
     for layer in module.modules():
-        if type(layer) in (nn.BatchNorm1d, nn.BatchNorm2d):
-            layer.__class__ = BatchNorm
+        if type(layer) in ours:
+            layer.__class__ = ours[type(layer)]  # type: ignore[index]
 
 
 def batch_norms(module: nn.Module) -> list[_BatchNorm]:

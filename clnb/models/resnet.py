@@ -6,7 +6,7 @@ from typing import Literal
 from torch import Tensor, nn
 
 from clnb.models.backbone import Backbone
-from clnb.models.norm import BatchNorm
+from clnb.models.norm import BatchNorm2d
 
 Stem = Literal["plain", "maxpool", "imagenet"]
 
@@ -23,15 +23,15 @@ class Block(nn.Module):
         super().__init__()
         self.residual = nn.Sequential(
             conv3x3(inputs, outputs, stride),
-            BatchNorm(outputs),
+            BatchNorm2d(outputs),
             nn.ReLU(inplace=True),
             conv3x3(outputs, outputs),
-            BatchNorm(outputs),
+            BatchNorm2d(outputs),
         )
         self.shortcut: nn.Module = nn.Identity()
         if stride != 1 or inputs != outputs:
             project = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
-            self.shortcut = nn.Sequential(project, BatchNorm(outputs))
+            self.shortcut = nn.Sequential(project, BatchNorm2d(outputs))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.residual(x) + self.shortcut(x)
@@ -46,7 +46,7 @@ def resnet(
     first = nn.Conv2d(channels, inputs, 7, 2, 3, bias=False) if large else conv3x3(channels, inputs)
     # Pooling and ReLU commute, and pooling first leaves a quarter of the work.
     pool = [] if stem == "plain" else [nn.MaxPool2d(3, 2, 1)]
-    layers = [first, BatchNorm(inputs), *pool, nn.ReLU(inplace=True)]
+    layers = [first, BatchNorm2d(inputs), *pool, nn.ReLU(inplace=True)]
     for width in widths:
         for _ in range(blocks):
             layers.append(Block(inputs, width, stride=1 if inputs == width else 2))

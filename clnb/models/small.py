@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from torch import nn
 
 from clnb.models.backbone import Backbone
-from clnb.models.norm import BatchNorm
+from clnb.models.norm import BatchNorm1d, BatchNorm2d
 from clnb.models.response_norm import ResponseNorm
 
 
@@ -30,11 +30,11 @@ def lenet(shape: Sequence[int], batch_norm: bool = False) -> Backbone:
     def block(inputs: int, outputs: int) -> list[nn.Module]:
         conv, pool = nn.Conv2d(inputs, outputs, 5, padding=2), nn.MaxPool2d(3, 2, 1)
         if batch_norm:
-            return [conv, BatchNorm(outputs), pool, nn.ReLU()]  # pooling and ReLU commute
+            return [conv, BatchNorm2d(outputs), pool, nn.ReLU()]  # pooling and ReLU commute
         return [conv, nn.ReLU(), ResponseNorm(outputs), pool]
 
     def dense(inputs: int, outputs: int) -> list[nn.Module]:
-        return [nn.Linear(inputs, outputs), *([BatchNorm(outputs)] if batch_norm else [])]
+        return [nn.Linear(inputs, outputs), *([BatchNorm1d(outputs)] if batch_norm else [])]
 
     channels, height, width = shape
     flat = 50 * math.ceil(height / 4) * math.ceil(width / 4)

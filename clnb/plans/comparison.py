@@ -14,12 +14,12 @@ from clnb.errors import Diverged, InputError, unknown
 from clnb.experiment.records import Record, headline
 from clnb.experiment.setup import Setup, jsonable
 from clnb.learners import Learner, find_method, method_name, methods
-from clnb.learners.parts import networks
 from clnb.learners.parts.ranges import pick
 from clnb.runtime import Runtime
 from clnb.settings import declared
 
-NETWORK = ("backbone", "stem", "block_relu", *networks.NAMES)
+NETWORK: tuple[str, ...] = ("backbone", "stem", "block_relu", "backbone_weights")
+NETWORK += ("image_size", "frozen", "open_blocks")
 MEMORY = ("memory", "fixed_memory", "write_rule")
 ALIKE = 1.1
 """Two amounts count as equal within this factor."""

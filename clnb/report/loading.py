@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from clnb.errors import InputError
-from clnb.experiment.identity import lacking_settings, stated_settings, superseded
+from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record, published_folder, read_folder
 from clnb.experiment.run import Result
 from clnb.experiment.setup import Setup
@@ -48,7 +48,7 @@ def select(records: Records, **wanted: Any) -> list[Record]:
 
     def matches(record: Record, name: str, value: Any) -> bool:
         fields = record if name in record else record["settings"]
-        found = fields[name] if name in fields else lacking_settings(record).get(name)
+        found = fields.get(name)
         return found == value or (isinstance(value, list | tuple | range) and found in value)
 
     return [r for r in as_records(records) if all(matches(r, *item) for item in wanted.items())]

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from clnb.data import BENCHMARKS, Options
+from clnb.data import BENCHMARKS
 from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
 from clnb.learners import methods
 from clnb.models import BACKBONES
 from clnb.models.backbones import is_pretrained
 from clnb.report.loading import Records, as_records
+from clnb.upgrade import ADDED_OPTIONS
 
 # Runs that differ in one of these saw different data or answered a different question.
 CONDITIONS = ("scenario", "tasks", "fraction", "tuning", "data_seed", "boundaries", "blur")
@@ -132,7 +133,7 @@ def sections(given: Records, varying: str | None = None) -> list[Section]:
     """
     found: dict[str, list[Record]] = defaultdict(list)
     for record in as_records(given):
-        settings = Options.added_settings | record["settings"]
+        settings = ADDED_OPTIONS | record["settings"]
         conditions = [settings.get(name) for name in CONDITIONS if name != varying]
         conditions.append(pretrained_base(record))
         found[repr([record["benchmark"], record["fingerprint"], conditions])].append(record)

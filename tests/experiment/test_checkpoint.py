@@ -12,6 +12,7 @@ from torch import nn
 import clnb
 from clnb.experiment import checkpoint
 from clnb.experiment.checkpoint import Checkpoint, Progress
+from clnb.experiment.setup import Setup
 from clnb.experiment.storage import read_state
 from tests.experiment.support import forked
 from tests.support import begun, changed, snapshot, tiny
@@ -103,8 +104,8 @@ def test_momentum_comes_back_in_the_layout_of_its_weight(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_EPOCH_SAVES", 0)
     (first, batches), (second, _) = (begun("finetune", bench(), 0, **SETTINGS) for _ in range(2))
     first.observe(batches[0])
-    Checkpoint(tmp_path, {}).save_epoch(first, Progress(), 1)
-    assert Checkpoint(tmp_path, {}).resume_epochs(second, Progress()) == 1
+    Checkpoint(tmp_path, Setup.resolve("er", tiny())).save_epoch(first, Progress(), 1)
+    assert Checkpoint(tmp_path, Setup.resolve("er", tiny())).resume_epochs(second, Progress()) == 1
     for old, new in zip(first.parameters(), second.parameters(), strict=True):
         before = first.optimizer.state[old]["momentum_buffer"]
         after = second.optimizer.state[new]["momentum_buffer"]
@@ -143,7 +144,10 @@ def test_a_damaged_checkpoint_is_named_with_the_way_out(finished, tmp_path):
 
 
 def test_a_checkpoint_serves_one_run_at_a_time(tmp_path):
-    with Checkpoint(tmp_path, {}).held(), pytest.raises(clnb.InputError, match="Another run"):
+    with (
+        Checkpoint(tmp_path, Setup.resolve("er", tiny())).held(),
+        pytest.raises(clnb.InputError, match="Another run"),
+    ):
         run(folder=tmp_path)
 
 

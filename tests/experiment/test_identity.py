@@ -12,6 +12,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 import clnb
+from clnb import upgrade
 from clnb.data import Augmentation
 from clnb.experiment.records import published_folder, read_record, record_path, run_key
 from clnb.experiment.setup import Setup
@@ -48,7 +49,8 @@ def from_cell(source):
 def test_every_stored_records_command_gives_the_settings_that_it_ran_with():
     for record in clnb.report.select(clnb.report.load(), seed=0):
         today = Setup.resolve(record["method"], record["benchmark"], 0, record["changed"]).settings
-        shared = today.keys() & record["settings"].keys()
+        shared = today.keys() & record["settings"].keys() - set(record["implied"])
+        shared |= record["changed"].keys()
         assert {n: today[n] for n in shared} == {n: record["settings"][n] for n in shared}
 
 
@@ -72,7 +74,7 @@ def test_a_new_setting_at_its_earlier_behaviour_keeps_the_key(monkeypatch):
     before = key()
     monkeypatch.setitem(ER.__annotations__, "noise", float)
     monkeypatch.setattr(ER, "noise", 0.5, raising=False)
-    monkeypatch.setattr(ER, "added_settings", {"noise": 0.0}, raising=False)
+    monkeypatch.setitem(upgrade.ADDED_SETTINGS, "ER", {"noise": 0.0})
     assert key(noise=0.0) == before != key()
 
 
@@ -83,7 +85,7 @@ def test_a_setting_with_no_effect_is_no_part_of_the_key():
 
 def test_a_revision_changes_the_key_of_the_runs_that_it_moves(monkeypatch):
     before = key(), key("mir"), key("ctn")
-    monkeypatch.setattr(ER, "revision", 2)
+    monkeypatch.setitem(upgrade.REVISIONS, "ER", 2)
     assert [a == b for a, b in zip(before, (key(), key("mir"), key("ctn")), strict=True)] == [
         0,
         0,

@@ -10,7 +10,7 @@ import clnb
 from clnb import InputError, metrics
 from clnb.experiment import checkpoint
 from clnb.experiment.setup import Setup
-from clnb.learners import ER, Finetune
+from clnb.learners import Finetune
 from tests.support import changed, needs, snapshot, tiny
 
 run = partial(clnb.run, progress=False)
@@ -94,7 +94,9 @@ def test_in_the_domain_scenario_all_tasks_share_two_outputs():
 
 
 def test_curves_have_a_point_at_every_step_asked_for_and_at_each_end():
-    result, plain = (run("er", tiny(), scenario="class", eval_every=n) for n in (2, None))
+    result, plain = (
+        run("er", tiny(per_class=15), scenario="class", eval_every=n) for n in (2, None)
+    )
     assert result.curves["steps"] == [2, 3, 4, 6, 8, 9] and plain.curves is None
     assert result.curves["accuracy"][-1] == plain.record["also"]["task_unknown"][-1]
     assert (result.record["updates"], result.record["replayed"]) == (27, 180)
@@ -134,13 +136,3 @@ def test_the_benchmark_sets_the_scenario_and_one_memory_for_all(method):
     assert wanted.items() <= setup.settings.items() and not setup.changed
     growing = Setup.resolve(method, "split_mnist", 0, {"fixed_memory": False})
     assert Setup.resolve(method, "split_mnist", 0, growing.changed).settings == growing.settings
-
-
-def test_a_released_class_keeps_its_own_meaning_for_a_newer_name():
-    class Mine(ER):
-        blur: int = 3
-        fixed_memory: int = 7
-        frozen = None
-
-    result = run(Mine, tiny(), blur=5)
-    assert result.learner.blur == 5 and result.matrix == run("er", tiny()).matrix

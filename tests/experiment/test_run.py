@@ -112,10 +112,10 @@ def test_a_second_look_at_an_online_task_must_be_declared():
 def test_a_nan_loss_names_the_task_and_the_step():
     class Breaks(Mine):
         def observe(self, batch):
-            self.gain = float("nan") if len(self.specs) == 2 and len(batch) < 10 else 1.0
+            self.gain = float("nan") if len(self.specs) == 2 and len(batch) > 10 else 1.0
             return super().observe(batch)
 
-    with pytest.raises(clnb.Diverged, match=r"task 1, step 2\. Lower lr"):
+    with pytest.raises(clnb.Diverged, match=r"task 1, step 1\. Lower lr"):
         clnb.run(Breaks, tiny())
 
 

@@ -8,9 +8,13 @@ from torch import nn
 
 import clnb
 from clnb.book.timing.plain import PlainCTN, plain_ccll_task
-from clnb.fast.response_norm import FastResponseNorm
+from clnb.fast import mlp_gradients
+from clnb.learners import CTN
+from clnb.learners.ctn import ctn as ctn_module
 from clnb.metrics import FlopCounter
+from clnb.models import Controller
 from clnb.models.response_norm import ResponseNorm
+from clnb.runtime import Runtime
 from tests.support import begun, snapshot, tiny, trained
 
 
@@ -25,10 +29,11 @@ def test_written_out_gradients_train_as_autograd_does(method, settings):
     torch.testing.assert_close(snapshot(fast), snapshot(plain), atol=2e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("layer", [ResponseNorm, FastResponseNorm])
-def test_response_norm_is_pytorchs(layer):
+@pytest.mark.parametrize("fused", [False, True])
+def test_response_norm_is_pytorchs(fused):
+    Runtime(fused=fused).place(layer := ResponseNorm(20))
     x = 30 * torch.rand(2, 20, 5, 5, generator=torch.Generator().manual_seed(0))
-    ours, stock = layer(20)(x.requires_grad_()), nn.LocalResponseNorm(9, alpha=1e-3)(x)
+    ours, stock = layer(x.requires_grad_()), nn.LocalResponseNorm(9, alpha=1e-3)(x)
     gradients = [torch.autograd.grad(y, x, x.detach().sin()) for y in (ours, stock)]
     torch.testing.assert_close([ours, gradients[0]], [stock, gradients[1]])
 
@@ -69,11 +74,38 @@ def test_ccll_steps_as_the_plain_modules_do(groups):
 
 
 @pytest.mark.parametrize(("method", "backbone"), [("ctn", "mlp"), ("ccll", "lenet")])
-def test_everything_runs_without_the_fast_paths(method, backbone, monkeypatch):
+def test_everything_runs_without_the_fast_paths(method, backbone):
     bench = tiny(shared_head=True, backbone=backbone)
-    with_them = snapshot(trained(method, bench))
-    monkeypatch.setattr("clnb.fast.attach", lambda *_: None)
-    torch.testing.assert_close(snapshot(trained(method, bench)), with_them, atol=1e-4, rtol=1e-3)
+    sides = [snapshot(trained(method, bench, runtime=Runtime(fused=f))) for f in (True, False)]
+    torch.testing.assert_close(*sides, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", mlp_gradients.AS_WRITTEN)
+def test_the_written_out_gradients_know_todays_code(method):
+    """After an edit, check that the first test here passes with the new checksum."""
+    learner = trained(method, tiny(shared_head=True), 1)
+    assert mlp_gradients.code_checksum(learner) == mlp_gradients.AS_WRITTEN[method]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [(CTN, "loss"), (CTN, "outer_loss"), (Controller, "forward"), (ctn_module, "cloning")],
+)
+def test_an_edit_of_a_method_runs(owner, name, monkeypatch):
+    calls, code = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(1) or code(*a, **k))
+    learner = trained("ctn", tiny(shared_head=True))
+    assert calls and learner.net.heads.weight.grad is not None
+
+
+def test_a_hook_or_a_subclass_of_the_same_name_runs():
+    class ER(clnb.learners.ER):
+        name = "er"
+
+    calls, hooked = [], clnb.learners.ER(bench := tiny(shared_head=True))
+    hooked.net.backbone.register_forward_hook(lambda *_: calls.append(1))
+    hooked.learn(bench[0])
+    assert calls and trained(ER, bench).net.heads.weight.grad is not None
 
 
 @pytest.mark.parametrize("method", ["er", "ctn", "ccll"])

@@ -109,7 +109,7 @@ def test_cuda_graphs_train_as_the_plain_path_does(method, backbone):
         clnb.run(method, bench(backbone), device="cuda", capture=c, **settings(method)).learner
         for c in (False, True)
     )
-    assert any(graph.inputs for graph in captured.graphs.values())
+    assert any(graph.inputs for graph in captured._graphs.values())
     torch.testing.assert_close(snapshot(captured), snapshot(plain), atol=1e-3, rtol=1e-3)
 
 

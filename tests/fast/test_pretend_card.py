@@ -10,7 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import clnb
 from clnb.experiment import checkpoint
-from clnb.fast.response_norm import FastResponseNorm
+from clnb.models.response_norm import ResponseNorm
 from clnb.runtime import Runtime
 from tests.pretend_card import on_card, pretend_card
 from tests.support import blobs, changed, needs, snapshot, tiny, trained
@@ -88,7 +88,7 @@ def test_a_loaded_learner_takes_host_data_on_the_card(method, card, tmp_path):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_response_norm_keeps_its_type_under_cudas_autocast(dtype):
     """There, `rsqrt` gives float32. Fake tensors have CUDA's types and no values."""
-    layer = FastResponseNorm(20)
+    layer = ResponseNorm(20)
     with FakeTensorMode(allow_non_fake_inputs=True):
         layer.window = torch.empty(20, 20, device="cuda")
         x = torch.empty(2, 5, 5, 20, device="cuda", dtype=dtype).permute(0, 3, 1, 2)

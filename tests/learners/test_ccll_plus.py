@@ -17,7 +17,7 @@ from clnb.models.low_rank import CorrectedConv, LowRank
 from tests.support import changed, scores, snapshot, tiny, trained
 
 HARSH = {"weight_decay": 0.05, "momentum": 0.9}
-AS_CCLL = {"rank": 0, "spatial": True, "channel": True, "optimiser": "sgd", "one_cycle": False}
+AS_CCLL = {"rank": 0, "spatial": True, "channel": True, "optimiser": "sgd", "schedule": "steps"}
 
 
 def small():
@@ -86,7 +86,7 @@ def test_with_every_change_undone_it_is_ccll():
     shared = {"backbone": small, "lr": 0.01, "milestones": (0.5,)} | HARSH
     before = snapshot(trained("ccll", tiny(epochs=2), 2, **shared))
     assert not changed(before, trained("ccll_plus", tiny(epochs=2), 2, **shared | AS_CCLL))
-    for name, value in {"rank": 1, "optimiser": "adam", "one_cycle": True}.items():
+    for name, value in {"rank": 1, "optimiser": "adam", "schedule": "one_cycle"}.items():
         learner = trained("ccll_plus", tiny(epochs=2), 2, **shared | AS_CCLL | {name: value})
         assert "heads.1.weight" in changed(before, learner), name
 

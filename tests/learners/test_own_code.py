@@ -1,4 +1,4 @@
-"""A user's network is treated as they made it, and the slips in a method are explained."""
+"""A user's network is treated as they made it, and the mistakes in a method are explained."""
 
 import re
 
@@ -147,6 +147,9 @@ def test_a_memory_that_never_grew_says_so(kind):
         ),
         ("def build(s): s.backbone = s.make_backbone()", {}, "self.backbone is a setting"),
         ("step: int = 1", {}, "setting named step"),
+        ("def schedule(s): pass", {}, "Mine.schedule is a function"),
+        ("epochs: int = 3", {}, "epochs, which is the run's own"),
+        ("optimiser: str = 'lion'", {}, "optimiser 'lion'"),
         ("rng: int = 1", {}, "setting named rng"),
         ("defaults = {'online': {'lrr': 1}}", {}, "Mine.defaults: 'lrr'. Did you mean 'lr'"),
         ("defaults = {'online': {'epochs': 2}}", {}, "the benchmark's"),
@@ -155,17 +158,8 @@ def test_a_memory_that_never_grew_says_so(kind):
         ("pass", {}, "needs an observe"),
     ],
 )
-def test_a_slip_in_a_class_is_explained(body, settings, cause):
+def test_a_mistake_in_a_class_is_explained(body, settings, cause):
     scope = {"__name__": "__main__", "clnb": clnb, "Ring": Ring}
     exec("class Mine(clnb.Learner):\n " + body.replace("\n", "\n "), scope)
     with pytest.raises(InputError, match=cause):
         clnb.run(scope["Mine"], tiny(), progress=False, **settings)
-
-
-def test_a_released_class_may_keep_a_module_under_a_newer_settings_name():
-    class Mine(Finetune):
-        def build(self):
-            super().build()
-            self.schedule = nn.Linear(1, 1)
-
-    assert isinstance(trained(Mine, tiny()).schedule, nn.Linear)

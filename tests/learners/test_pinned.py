@@ -1,6 +1,6 @@
 """A short run of every method, pinned. An unintended change of numbers fails here.
 
-After an intended one, raise the method's `revision` or add a setting, then write its pin again:
+After an intended one, raise the method's revision or add a setting, then write its pin again:
 `python -m tests.learners.test_pinned NAME`.
 """
 
@@ -13,6 +13,7 @@ import pytest
 import torch
 
 import clnb
+from clnb import upgrade
 from tests.support import needs, scores
 
 PINS = Path(__file__).with_name("pinned.json")
@@ -58,7 +59,8 @@ def measure(case):
     bench = blobs(epochs)
     result = clnb.run(name, bench, device="cpu", progress=False, **quick | needs(name) | settings)
     answers = torch.cat([scores(result.learner, bench, task)[1:3].flatten() for task in range(3)])
-    return {"revision": METHODS[name].revision, "scores": [round(a, 6) for a in answers.tolist()]}
+    revision = upgrade.REVISIONS.get(METHODS[name].__name__, 1)
+    return {"revision": revision, "scores": [round(a, 6) for a in answers.tolist()]}
 
 
 @pytest.mark.parametrize("case", sorted(CASES))

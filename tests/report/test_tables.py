@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import clnb
-from clnb import report
+from clnb import report, upgrade
 from clnb.cli import main
 from clnb.experiment.records import read_record, record_path, write_record
 from tests.report.support import record
@@ -117,7 +117,7 @@ def test_load_names_a_damaged_file_and_keeps_the_rest(tmp_path):
     write_record(record(), record_path(tmp_path, record()))
     (tmp_path / "cut.json").write_text('{"format": 1, "meth')
     with pytest.warns(UserWarning, match="cut.json"):
-        assert report.load(tmp_path) == [record()]
+        assert report.load(tmp_path) == list(map(upgrade.record, [record()]))
 
 
 def test_bad_input_is_named(tmp_path):
@@ -148,7 +148,7 @@ def test_tables_need_only_the_core_install():
     code = """
 import sys
 sys.modules.update(dict.fromkeys(["pandas", "matplotlib", "seaborn", "IPython", "ipywidgets"]))
-from clnb import report
+from clnb import report, upgrade
 from tests.report.support import record
 print(report.table(record()), report.table(record()).to_csv())
 report.style

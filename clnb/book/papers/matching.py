@@ -14,7 +14,6 @@ from clnb.book.papers.published import Cell
 from clnb.data.catalogue import BENCHMARKS
 from clnb.experiment.identity import superseded
 from clnb.experiment.records import Record
-from clnb.learners.ccll.ccll import CCLL
 from clnb.plans.grid import spell
 from clnb.report.loading import select
 from clnb.report.runs import Runs, assignment, sections
@@ -149,7 +148,7 @@ def closest_pair(
 def _module_starts(match: Match) -> set[str]:
     """How CCLL's modules start in these runs. Runs without modules have no start."""
     settings = match.runs.first["settings"]
-    used = "module_init" in settings and "module_init" not in CCLL.unused_settings(settings)
+    used = "module_init" in settings and (settings["channel"] or settings["spatial"])
     return {settings["module_init"]} if used else set()
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from clnb.data import Task
 from clnb.learners import Learner
 from clnb.models import Backbone, Calibration
-from clnb.models.norm import BatchNorm
+from clnb.models.norm import BatchNorm2d
 from clnb.models.small import ResponseNorm
 
 
@@ -20,7 +20,7 @@ def stock_layers(module: nn.Module) -> Any:
     """The same network and weights, in PyTorch's own layers and default memory format."""
     stock: dict[type, Any] = {
         Calibration: PlainCalibration,
-        BatchNorm: StockBatchNorm,
+        BatchNorm2d: StockBatchNorm,
     }
     for name, layer in list(module.named_modules()):
         if type(layer) in stock:

@@ -6,7 +6,7 @@ from torch import Tensor
 from clnb.data import Batch
 from clnb.learners.base import Learner
 from clnb.learners.parts.tensor_step import tensor_step
-from clnb.settings import Count
+from clnb.settings import Repeats
 
 
 class Finetune(Learner):
@@ -27,7 +27,7 @@ class Finetune(Learner):
     name = "finetune"
     defaults = {"split_cifar100": {"lr": 0.01}}
 
-    updates: Count = 1
+    updates: Repeats = 1
     """Steps on each new batch."""
 
     def observe(self, batch: Batch) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from clnb.data import Batch, Task, TaskSpec
 from clnb.learners.baselines.finetune import Finetune
+from clnb.learners.parts.input_form import as_network_takes
 from clnb.learners.parts.per_task import PerTaskLearner
 from clnb.models import Network
 
@@ -33,6 +34,7 @@ class Independent(Finetune, PerTaskLearner):
     """Whether a task's backbone starts as a copy of the previous task's."""
 
     def build(self) -> None:
+        self.protocol = as_network_takes(self.protocol, self.backbone)
         self.nets = nn.ModuleList()
 
     def grow(self, spec: TaskSpec) -> None:

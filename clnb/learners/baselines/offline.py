@@ -1,13 +1,11 @@
 """Offline, or joint, training: the upper reference."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from clnb.data import Batch, Samples, Task
 from clnb.learners.baselines.finetune import Finetune
-from clnb.settings import Count
+from clnb.settings import Repeats
 
 
 class Offline(Finetune):
@@ -30,7 +28,7 @@ class Offline(Finetune):
     joint = True
     defaults = {"epochs": {"passes": 1}}
 
-    passes: Count = 3
+    passes: Repeats = 3
     """Passes over all the data for each of the benchmark's `epochs`."""
 
     images: Tensor
@@ -43,7 +41,7 @@ class Offline(Finetune):
         self.register_buffer("labels", torch.empty(0, dtype=torch.int64))
         self.register_buffer("tasks", torch.empty(0, dtype=torch.int64))
 
-    def learn(self, task: Task) -> None:
+    def train_on(self, task: Task) -> None:
         self.grow(task.spec)
         self.runtime.place(self)
         parts = [(batch.raw, batch.y, batch.tasks) for batch in task.plain()]
@@ -65,8 +63,3 @@ class Offline(Finetune):
 
         self.begin_task(union)
         self.fit(union, observe, trains=self)
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        if isinstance(state.get("schedule"), tuple):  # its name in the first release's files
-            state = state | {"epochs_and_batch": state["schedule"], "schedule": "steps"}
-        super().set_extra_state(state)

@@ -1,6 +1,6 @@
 """Calibrating CNNs for Lifelong Learning (Singh, Verma, Mazumder, Carin and Rai, NeurIPS 2020)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 import torch
@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from clnb.data import Batch, Task, TaskSpec
+from clnb.learners.parts.between_steps import uncounted
 from clnb.learners.parts.per_task import PerTaskLearner
 from clnb.learners.parts.pretraining import DataSet, check_shape, pretraining_task
 from clnb.learners.parts.ranges import Around
@@ -22,7 +23,7 @@ from clnb.learners.parts.task_inference import (
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.models import Calibrated, calibrate, evaluating
 from clnb.models.calibration import Calibration, Init, Norm, gate_after_norms
-from clnb.settings import Count, Rate, Share, Size
+from clnb.settings import Rate, Repeats, Share, Size, Width
 
 # In one pass the features change as they are counted. A sample's weight halves over this share
 # of its task.
@@ -47,16 +48,10 @@ class CCLL(PerTaskLearner):
 
     name = "ccll"
     search_space = {"weight_decay": Around(10)}
-    added_settings = {
-        "module_init": "random",
-        "gate_rate": 1.0,
-        "gate_decay": True,
-        "gate_place": "conv",
-    }
 
-    alpha: Count = 1
+    alpha: Width = 1
     """Channels in a group of the spatial module."""
-    beta: Count = 1
+    beta: Width = 1
     """Channels in a group of the channel-wise module."""
     spatial: bool = True
     """Whether there is a spatial module (equations 1 and 2)."""
@@ -78,17 +73,12 @@ class CCLL(PerTaskLearner):
     """`False` freezes the base for the first task too: the SF variant, or a pretrained base."""
     pretrain: DataSet | None = None
     """A data set on which the network is trained, unscored, before the first task (Table 5)."""
-    pretrain_epochs: Count | None = None
+    pretrain_epochs: Repeats | None = None
     """The default is as many as a task has."""
     pretrain_fraction: Annotated[Share, Field(gt=0)] = 1.0
     """The share of that data set's training images to use."""
     density_rank: Size | None = 16
     """Directions kept of each task's features, to infer the task. `None` keeps no density."""
-
-    @classmethod
-    def unused_settings(cls, settings: Mapping[str, Any]) -> set[str]:
-        gates = set() if settings["channel"] else {"gate_rate", "gate_decay", "gate_place"}
-        return gates if settings["channel"] or settings["spatial"] else gates | {"module_init"}
 
     def build(self) -> None:
         if self.pretrain:
@@ -147,7 +137,8 @@ class CCLL(PerTaskLearner):
         """Start from the base and the modules that a twin learns on `task`, without its head."""
         settings = self.settings | {"pretrain": None, "train_base": True, "density_rank": None}
         twin = type(self)(self.protocol, seed=self.seed, runtime=self.runtime, **settings)
-        twin.learn(task)
+        with uncounted():
+            twin.learn(task)
         self.net.load_state_dict(twin.net.state_dict())
         self.train_flops += twin.train_flops
 

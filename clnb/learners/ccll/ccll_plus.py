@@ -1,17 +1,20 @@
 """CCLL's promises, kept with other modules and another schedule."""
 
+from typing import Annotated
+
+from pydantic import Field
 from torch import Tensor, nn
 
 from clnb.data import Batch, Task, TaskSpec
 from clnb.learners.ccll.ccll import CCLL
 from clnb.learners.parts.averaging import WeightAverage
-from clnb.learners.parts.optimisers import Optimiser, rate_factor
+from clnb.learners.parts.optimisers import Optimiser
 from clnb.learners.parts.penalty import trainable
 from clnb.learners.parts.shortlist import Shortlist
 from clnb.models import Backbone, Calibrated, evaluating
 from clnb.models.backbones import is_pretrained
 from clnb.models.low_rank import correct
-from clnb.settings import Count, Share, Size
+from clnb.settings import Count, Share, WidthOrZero
 
 
 class CCLLPlus(CCLL):
@@ -38,14 +41,6 @@ class CCLLPlus(CCLL):
     """
 
     name = "ccll_plus"
-    added_settings = {
-        "schedule": "one_cycle",
-        "average": 0.0,
-        "zero_head": False,
-        "shortlist": 3,
-        "router_units": 5000,
-        "adapt": False,
-    }
     defaults = {
         "pretrained": {"frozen": True, "open_blocks": 4, "rank": 4, "lr": 0.002, "norm": "frozen"}
         | {"density_rank": None, "average": 0.25, "zero_head": True}
@@ -58,12 +53,10 @@ class CCLLPlus(CCLL):
     spatial = False
     channel = False
 
-    rank: Size = 8
+    rank: WidthOrZero = 8
     """Of each kernel's correction. With 0 there is none."""
     optimiser: Optimiser = "adam"
     """With `"adam"`, `momentum` is β₁."""
-    one_cycle: bool = True
-    """`False` is another way to say `schedule=steps`."""
     mirror_test: bool = True
     """Whether an answer averages an image and its mirror, where training mirrors images too."""
     average: Share = 0
@@ -73,7 +66,7 @@ class CCLLPlus(CCLL):
 
     shortlist: Count = 3
     """On a frozen pretrained network: the likeliest tasks that are tried when none is given."""
-    router_units: Count = 5000
+    router_units: Annotated[Count, Field(le=40_000)] = 5000
     """The random features that rank those tasks. They keep 4 × units² bytes, once."""
     adapt: bool = False
     """Whether the tasks are ranked through the first task's corrections. That costs a pass."""
@@ -152,10 +145,6 @@ class CCLLPlus(CCLL):
     def evidence(self, x: Tensor, task: int) -> Tensor:
         """What a task's own network says for each of its classes."""
         return self.task_logits(x, task)[:, self.specs[task].outputs].log_softmax(1)
-
-    def rate_factor(self, epoch: int, epochs: int) -> float:
-        schedule = self.settings.get("schedule", "one_cycle") if self.one_cycle else "steps"
-        return rate_factor(schedule, epoch, epochs, self.milestones, self.decay)
 
     def answer(self, x: Tensor, task: int) -> tuple[Tensor, Tensor]:
         features, logits = super().answer(x, task)

@@ -1,15 +1,13 @@
 """Efficient Feature Transformations (Verma, Liang, Mehta, Rai and Carin, CVPR 2021)."""
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 from torch import Tensor, nn
 
 from clnb.learners.ccll.ccll import CCLL
 from clnb.models import Calibrated
 from clnb.models.calibration import groups_of
-from clnb.settings import Count
+from clnb.settings import Width
 
 
 class EFT(CCLL):
@@ -32,18 +30,14 @@ class EFT(CCLL):
 
     name = "eft"
 
-    alpha: Count = 8
+    alpha: Width = 8
     """Channels in a group of the 3×3 convolution."""
-    beta: Count = 16
+    beta: Width = 16
     """Channels in a group of the 1×1 convolution."""
     spatial: bool = True
     """Whether there is the 3×3 convolution."""
     channel: bool = True
     """Whether there is the 1×1 convolution. Without it, the maps pass by unchanged."""
-
-    @classmethod
-    def unused_settings(cls, settings: Mapping[str, Any]) -> set[str]:
-        return {"gate_rate", "gate_decay", "gate_place"}
 
     def make_network(self) -> Calibrated:
         sizes = self.alpha * self.spatial, self.beta * self.channel

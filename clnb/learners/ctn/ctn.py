@@ -20,7 +20,7 @@ from clnb.learners.parts.replaying import Replaying
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.memories.dual import DualMemory, Routing
 from clnb.models import Controller, evaluating, untracked_statistics
-from clnb.settings import Count, Rate, Share, Size, Strength
+from clnb.settings import Count, Rate, Repeats, Share, Size, Strength, Width
 
 
 class CTN(Replaying):
@@ -54,7 +54,7 @@ class CTN(Replaying):
     """Stored samples replayed in a step."""
     semantic_batch: Count = 64
     """Samples of the semantic memory in an outer step."""
-    updates: Count = 4
+    updates: Repeats = 4
     """Inner steps a batch. An outer step follows every `inner_steps` of them, and the last."""
     inner_steps: Count = 2
     """Inner steps between two outer steps."""
@@ -64,7 +64,7 @@ class CTN(Replaying):
     """λ of equation 6."""
     temperature: Rate = 5
     """τ: how much the stored answers are softened."""
-    embedding: Count = 64
+    embedding: Width = 64
     """The length of the vector that stands for a task."""
     bilevel: bool = True
     """`False` is Table 3's ablation: no semantic memory, and the inner step trains all."""
@@ -153,7 +153,7 @@ class CTN(Replaying):
     def outer_step(self, held: Batch) -> Tensor:
         """Equation 5: train the controller on samples that the base has never trained on."""
         loss = self.outer_loss(held)
-        self.step_controller(torch.autograd.grad(loss, list(self.controller.parameters())))
+        self.step_controller(self.runtime.gradients(loss, self.controller.parameters()))
         return loss.detach()
 
     @torch.no_grad()

@@ -74,11 +74,7 @@ class CTNAuthors(CTN):
                 logits = self(old.x, old.tasks)
                 loss = loss + F.cross_entropy(logits, old.y)
                 loss = loss + self.strength * self.cloning_loss(logits, old.soft)
-            weights = [
-                weight for group in self.optimizer.param_groups for weight in group["params"]
-            ]
-            self.optimizer.zero_grad()
-            loss.backward(inputs=weights, retain_graph=True)
+            self.runtime.backward(loss, self.optimizer, again=True)
             self.optimizer.step()
         return loss.detach()
 

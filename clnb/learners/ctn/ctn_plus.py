@@ -27,7 +27,6 @@ class CTNPlus(Plus, CTN):
     """
 
     name = "ctn_plus"
-    added_settings = {"every_block": False}
 
     every_block: bool = False
     """Whether the controller also scales and shifts the output of each block of a ResNet."""

@@ -13,7 +13,7 @@ from clnb.learners.parts.optimisers import sgd
 from clnb.learners.parts.reptile import reptile
 from clnb.learners.replay.er_distill import ERDistill
 from clnb.models.backbones import RESNETS
-from clnb.models.norm import BatchNorm
+from clnb.models.norm import BatchNorm1d, BatchNorm2d
 from clnb.models.resnet import Block, conv3x3
 from clnb.mps import off_mps
 from clnb.settings import Count, Rate, Share, Size
@@ -58,12 +58,12 @@ class DualNet(ERDistill):
         super().build()
         widths, _ = RESNETS[str(self.backbone)]
         self.fast = nn.ModuleList(
-            nn.Sequential(conv3x3(inputs, outputs), BatchNorm(outputs), nn.ReLU())
+            nn.Sequential(conv3x3(inputs, outputs), BatchNorm2d(outputs), nn.ReLU())
             for inputs, outputs in pairwise([self.protocol.shape[0], *widths])
         )
         width = widths[-1]
         self.projector = nn.Sequential(
-            nn.Linear(width, width), BatchNorm(width), nn.ReLU(), nn.Linear(width, 128)
+            nn.Linear(width, width), BatchNorm1d(width), nn.ReLU(), nn.Linear(width, 128)
         )
 
     def begin_task(self, task: Task) -> None:
@@ -94,8 +94,7 @@ class DualNet(ERDistill):
             return
         with self.runtime.autocast():
             views = [self.projector(self.net.backbone(distorted(x, self.rng))) for _ in range(2)]
-        self.slow_optimizer.zero_grad()
-        barlow_twins(*(view.float() for view in views)).backward()
+        self.runtime.backward(barlow_twins(*(view.float() for view in views)), self.slow_optimizer)
         self.slow_optimizer.step()
 
 

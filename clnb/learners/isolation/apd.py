@@ -36,7 +36,6 @@ class APD(PerTaskLearner):
     name = "apd"
     defaults = {"split_digits": {"milestones": (1 / 3, 2 / 3), "decay": 0.3, "threshold": 2e-3}}
     replaces_weights = True
-    added_settings = {"optimiser": "adam"}
 
     optimiser = "adam"
     lr = 1e-3

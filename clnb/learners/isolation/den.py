@@ -52,7 +52,7 @@ class DEN(Growing):
     stage_share: Share = 0.3
     """The share of the task's epochs that each stage but selective retraining takes."""
 
-    def learn(self, task: Task) -> None:
+    def train_on(self, task: Task) -> None:
         self.grow(task.spec)
         if not task.index:
             sparsify = partial(self.l1_step, self.net.weights, self.shrink)

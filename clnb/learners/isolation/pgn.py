@@ -1,7 +1,8 @@
 """Progressive networks (Rusu et al., arXiv 1606.04671, 2016)."""
 
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
 from torch import Tensor, nn
 
 from clnb.data import TaskSpec
@@ -33,7 +34,7 @@ class PGN(PerTaskLearner):
     backbone = "lenet"
     defaults = {"permuted_mnist": {"backbone": "mlp", "width": 1.0, "lr": 0.1}}
 
-    width: Rate = 0.125
+    width: Annotated[Rate, Field(le=1_000)] = 0.125
     """The width of every column after the first, as a share of the backbone's."""
 
     columns: Any

@@ -8,7 +8,7 @@ from clnb.data import Task
 from clnb.learners.parts.growing import Growing
 from clnb.learners.parts.validation import accuracy, divide
 from clnb.models.policy import Policy
-from clnb.settings import Count, Rate, Share, Strength
+from clnb.settings import Count, Rate, Repeats, Share, Strength
 
 
 class RCL(Growing):
@@ -34,7 +34,7 @@ class RCL(Growing):
 
     new_filters = 4
     new_units = 29
-    trials: Count = 6
+    trials: Repeats = 6
     """The proposals tried for each task."""
     trial_epochs: Count = 1
     """The epochs of a trial, up to the task's own."""
@@ -45,7 +45,7 @@ class RCL(Growing):
     controller_lr: Rate = 0.001
     """The rate of the policy that proposes how much to grow."""
 
-    def learn(self, task: Task) -> None:
+    def train_on(self, task: Task) -> None:
         self.grow(task.spec)
         if task.index:
             self.train_widened(task, self.search(task))

@@ -2,9 +2,11 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from clnb.data import Task, TaskSpec
@@ -12,7 +14,7 @@ from clnb.learners.parts.rehearsal import Rehearsal
 from clnb.learners.parts.validation import accuracy, divide
 from clnb.models import Frozen
 from clnb.models.paths import Paths
-from clnb.settings import Count, Rate, Share, Strength
+from clnb.settings import Count, Rate, Repeats, Share, Strength
 
 
 class RPSNet(Rehearsal):
@@ -45,7 +47,6 @@ class RPSNet(Rehearsal):
         "split_digits": {"stem": "imagenet"},
         "cifar100_10": {"trials": 8, "trial_epochs": 100},
     }
-    added_settings = {"optimiser": "adam"}
 
     optimiser = "adam"
     lr = 1e-3
@@ -55,11 +56,11 @@ class RPSNet(Rehearsal):
     """γ: after the first J + 1 tasks, distillation weighs γ more with each task."""
     temperature: Rate = 2
     """τ: how much the old classes' answers are softened."""
-    parallel: Count = 8
+    parallel: Annotated[Count, Field(le=1_000)] = 8
     """M, the modules of a stage."""
     switch_every: Count = 2
     """J, the tasks that a path trains on."""
-    trials: Count = 2
+    trials: Repeats = 2
     """N, the paths tried at each switch."""
     trial_epochs: Count = 1
     """The epochs of a trial, up to the task's own."""
@@ -84,7 +85,7 @@ class RPSNet(Rehearsal):
         if self.switches(spec.index):
             self.paths.add(self.make_backbone())
 
-    def learn(self, task: Task) -> None:
+    def train_on(self, task: Task) -> None:
         teacher = self.teacher()
         self.grow(task.spec)
         if self.switches(task.index):

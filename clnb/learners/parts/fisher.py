@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from clnb.data import Batch
 from clnb.data.batch import rows_on
 from clnb.models import Heads, evaluating
-from clnb.models.norm import BatchNorm
+from clnb.models.norm import BatchNorm, BatchNorm1d, BatchNorm2d
+from clnb.runtime import Runtime
 
 SAMPLES_A_PASS = 32
 
@@ -49,11 +50,12 @@ def fisher_diagonal(
 def _add_squares(
     sums: dict[Tensor, Tensor], model: nn.Module, batch: Batch, rng: np.random.Generator | None
 ) -> None:
+    runtime = getattr(model, "runtime", Runtime())
     logits, calls = _watched_pass(model, batch, sums)
     labels = batch.y if rng is None else _draw(logits.detach(), rng)
     loss = F.cross_entropy(logits, labels, reduction="sum")
     outputs = [output for _, output in calls.values()]
-    deltas = torch.autograd.grad(loss, outputs, materialize_grads=True) if calls else ()
+    deltas = runtime.gradients(loss, outputs) if calls else ()
     rest = dict(sums)
     with torch.no_grad():
         for (layer, (inputs, _)), delta in zip(calls.items(), deltas, strict=True):
@@ -65,7 +67,7 @@ def _add_squares(
     for row in range(len(batch)) if rest else ():
         one = slice(row, row + 1)
         loss = F.cross_entropy(model(batch.x[one], batch.tasks[one]), labels[one])
-        gradients = torch.autograd.grad(loss, list(rest), materialize_grads=True)
+        gradients = runtime.gradients(loss, rest)
         for total, gradient in zip(rest.values(), gradients, strict=True):
             total.addcmul_(gradient, gradient)
 
@@ -138,5 +140,6 @@ _RULES: dict[type, Callable[..., Squares]] = {
     nn.Linear: _linear,
     Heads: _heads,
     nn.Conv2d: _convolution,
-    BatchNorm: _batch_norm,
+    BatchNorm1d: _batch_norm,
+    BatchNorm2d: _batch_norm,
 }

@@ -10,7 +10,7 @@ from clnb.data import TaskSpec
 from clnb.learners.parts.per_task import PerTaskLearner
 from clnb.models.layers import hidden_layers, standardiser
 from clnb.models.resizable import Resizable
-from clnb.settings import Size
+from clnb.settings import WidthOrZero
 
 
 class Growing(PerTaskLearner):
@@ -20,15 +20,14 @@ class Growing(PerTaskLearner):
     backbones = ("lenet", "mlp")
     backbone = "lenet"
     defaults = {"permuted_mnist": {"backbone": "mlp"}}
-    added_settings = {"optimiser": "adam"}
 
     optimiser = "adam"
     lr = 1e-3
     momentum = 0.9
     weight_decay = 0.0
-    new_filters: Size = 2
+    new_filters: WidthOrZero = 2
     """The most filters that a convolution gains at once."""
-    new_units: Size = 10
+    new_units: WidthOrZero = 10
     """The most neurons that a dense layer gains at once."""
 
     def build(self) -> None:

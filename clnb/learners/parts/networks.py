@@ -14,13 +14,12 @@ from clnb.models.low_rank import correct
 from clnb.models.own import keep_frozen
 from clnb.models.pretrained_backbone import PretrainedBackbone
 
-NAMES = ("backbone_weights", "image_size", "frozen", "open_blocks")
-
 
 def as_settings_say(learner: Any) -> Backbone:
     """A new backbone."""
     protocol, shape = learner.protocol, learner.protocol.shape
-    weights, size, frozen, open_blocks = (learner.added(name, learner.settings) for name in NAMES)
+    weights, size = learner.backbone_weights, learner.image_size
+    frozen, open_blocks = learner.frozen, learner.open_blocks
     if is_pretrained(learner.backbone):
         if shape[0] not in (1, 3) or shape[1] == 1 or (protocol.form and not protocol.form.unit):
             raise InputError(
@@ -42,8 +41,7 @@ def as_settings_say(learner: Any) -> Backbone:
 
 def uses_cache(learner: Any) -> bool:
     """Whether the backbone is pretrained, and frozen in whole or in part."""
-    still = any(learner.added(name, learner.settings) for name in ("frozen", "open_blocks"))
-    return still and is_pretrained(learner.backbone)
+    return bool(learner.frozen or learner.open_blocks) and is_pretrained(learner.backbone)
 
 
 def as_cache_needs(learner: Any) -> Protocol:

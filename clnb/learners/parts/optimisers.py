@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
+
+from clnb.errors import unknown
 
 Optimiser = Literal["sgd", "adam"]
 Schedule = Literal["steps", "cosine", "one_cycle"]
@@ -33,4 +35,6 @@ def rate_factor(
     if schedule == "one_cycle":
         done = (epoch + 0.5) / epochs
         return min(done / RISE, (1 - done) / (1 - RISE))
+    if schedule != "steps":
+        raise unknown("schedule", schedule, get_args(Schedule))
     return decay ** sum(epoch >= max(1, round(share * epochs)) for share in milestones)

@@ -1,9 +1,10 @@
 """What `ctn_plus` adds to CTN, and `er_plus` to its control."""
 
 from contextlib import nullcontext
-from typing import Any
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from clnb.data import Augmentation, Batch, Task
@@ -13,7 +14,6 @@ from clnb.learners.parts.optimisers import Optimiser
 from clnb.learners.parts.replaying import as_one_batch
 from clnb.memories import Memory
 from clnb.memories.memory import SAMPLES_A_PASS
-from clnb.metrics import FlopCounter
 from clnb.models import Backbone, evaluating
 from clnb.models.backbone import Normalise
 from clnb.models.backbones import is_pretrained
@@ -37,14 +37,14 @@ class Plus(Learner):
     }
 
     optimiser: Optimiser = "sgd"
-    """With `"adam"`, `momentum` is β₁: start from `lr=0.001 momentum=0.9`."""
+    """Asking for Adam brings `lr=0.001` and `momentum=0.9`."""
     average: Share = 0.25
     """A task ends on an average of the weights, over about this share of its steps."""
     fresh_statistics: bool = True
     """Whether batch norm's statistics are measured again on the memory when a task ends."""
     joint_statistics: bool = True
     """Whether new and replayed samples are normalised as one batch."""
-    shift: Size = 0
+    shift: Annotated[Size, Field(le=100_000)] = 0
     """Each step moves each replayed image by up to this many pixels."""
     flip: bool = False
     """Whether each step mirrors half of the replayed images."""
@@ -64,7 +64,6 @@ class Plus(Learner):
     def build(self) -> None:
         super().build()
         self.averages = WeightAverage(self.average)
-        self.register_load_state_dict_pre_hook(_move_step_count)
 
     def begin_task(self, task: Task) -> None:
         super().begin_task(task)
@@ -78,9 +77,7 @@ class Plus(Learner):
     def end_task(self, task: Task) -> None:
         self.averages.copy_to(self)
         if self.fresh_statistics:
-            with torch.compiler.set_stance("force_eager"), FlopCounter() as counter:
-                self.measure_statistics()
-            self.train_flops += counter.flops
+            self.measure_statistics()
         # With statistics that suit every task, the soft labels can be the answers a test gets.
         with evaluating(self) if self.fresh_statistics else nullcontext():
             super().end_task(task)
@@ -118,9 +115,3 @@ class Plus(Learner):
         if self.training or not self.mirror_test:
             return logits
         return (logits + super().forward(x.flip(3), tasks)) / 2
-
-
-def _move_step_count(learner: Learner, state: dict[str, Any], prefix: str, *_: Any) -> None:
-    """Files of the first release keep the average's count among the learner's own attributes."""
-    count = state.get(f"{prefix}_extra_state", {}).pop("batches_averaged", 0)
-    state.setdefault(f"{prefix}averages._extra_state", count)

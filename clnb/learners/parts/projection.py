@@ -20,7 +20,7 @@ def stepped(learner: Learner) -> list[Tensor]:
 
 def flat_gradient(learner: Learner, loss: Tensor, out: Tensor | None = None) -> Tensor:
     """The gradient of `loss` for the `stepped` weights, as one vector."""
-    gradients = torch.autograd.grad(loss, stepped(learner), materialize_grads=True)
+    gradients = learner.runtime.gradients(loss, stepped(learner))
     return torch.cat([gradient.reshape(-1) for gradient in gradients], out=out)
 
 

@@ -9,7 +9,7 @@ from clnb.errors import InputError
 from clnb.learners.base import Learner
 from clnb.memories.herding import Herding
 from clnb.models import Frozen, evaluating
-from clnb.settings import Size
+from clnb.settings import Slots
 
 
 class Rehearsal(Learner):
@@ -24,7 +24,7 @@ class Rehearsal(Learner):
         "ms_celeb_10k": {"memory": 10_000},
     }
 
-    memory: Size = 200
+    memory: Slots = 200
     """Slots for exemplars that each task adds. All classes so far share them evenly."""
     fixed_memory: bool = False
     """Whether `memory` is the number of slots in all, so that old classes' lists get shorter."""
@@ -48,7 +48,7 @@ class Rehearsal(Learner):
                         f"{store.capacity} slots for {self.classes()} classes. Raise memory."
                     )
 
-    def learn(self, task: Task) -> None:
+    def train_on(self, task: Task) -> None:
         teacher = self.teacher()
         self.grow(task.spec)
         self.rehearse(task, teacher)

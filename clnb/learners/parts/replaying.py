@@ -10,21 +10,15 @@ from clnb.data import Batch
 from clnb.learners.base import Learner
 from clnb.memories import Fixed, Memory, Ring
 from clnb.memories.fixed import WriteRule
-from clnb.settings import Size
+from clnb.settings import Slots
 
 
 class Replaying(Learner):
     """A learner with a memory of past samples. `new_memory` makes the one that was asked for."""
 
-    added_settings = {
-        "fixed_memory": False,
-        "write_rule": None,
-        "joint_statistics": False,
-        "fresh_views": False,
-    }
     defaults = {"online_cifar100": {"joint_statistics": True, "fresh_views": True}}
 
-    memory: Size = 50
+    memory: Slots = 50
     """The samples that are kept of each task, or in all with `fixed_memory`."""
     fixed_memory: bool = False
     """Whether `memory` is the total, however many tasks come."""
@@ -39,23 +33,22 @@ class Replaying(Learner):
     def new_memory(self, slots: int, growing: type[Memory] = Ring) -> Any:
         """A memory of `slots` in all, or else the method's `growing` kind with `slots` a task."""
         protocol = self.protocol
-        if not self.added("fixed_memory", self.settings):
+        if not self.fixed_memory:
             return growing(slots, self.rng, protocol.augmentation)
-        rule: WriteRule = self.added("write_rule", self.settings) or "reservoir"
+        rule: WriteRule = self.write_rule or "reservoir"
         shape = protocol.shared_head, protocol.boundaries
         return Fixed(slots, self.rng, protocol.augmentation, rule, *shape)
 
     def views(self, batch: Batch, count: int) -> Iterator[Batch]:
         """The batch for each of `count` updates."""
         for number in range(count):
-            anew = number and self.settings.get("fresh_views")
+            anew = number and self.fresh_views
             yield (
                 batch.replace(x=self.protocol.augmentation(batch.raw, self.rng)) if anew else batch
             )
 
     def together(self, *batches: Batch) -> list[Tensor]:
-        joint = self.settings.get("joint_statistics")
-        return as_one_batch(self, batches) if joint else super().together(*batches)
+        return as_one_batch(self, batches) if self.joint_statistics else super().together(*batches)
 
 
 def as_one_batch(learner: Learner, batches: tuple[Batch, ...]) -> list[Tensor]:

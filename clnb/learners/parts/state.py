@@ -1,58 +1,132 @@
-"""The state of a learner that `state_dict` would miss."""
+"""The state of a learner that `state_dict` would miss. It is found by walking the object."""
 
+import random
 from collections import deque
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from copy import deepcopy
+from dataclasses import is_dataclass
+from inspect import isroutine
+from io import IOBase
+from logging import Logger
+from threading import Thread
+from types import ModuleType
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
-from clnb.data import Batch
+from clnb.models import Backbone
 from clnb.models.own import checksum
 
 _PYTORCHS_OWN = frozenset(vars(nn.Module()))
+_MADE_AGAIN = {"seed", "settings", "specs", "protocol", "runtime", "_graphs", "_steps", "_monitor"}
+_NEVER_FROM_A_FILE = {"backbone", "backbone_weights", *_MADE_AGAIN}
+_CONTAINERS = dict | list | tuple | set | deque
+_UNSAVED = Tensor | np.ndarray | nn.Module | np.random.Generator | np.random.RandomState
+_UNSAVED |= random.Random | torch.Generator
+_NO_STATE = type | ModuleType | IOBase | Logger | Thread | torch.optim.Optimizer
+
+
+def plain_state(learner: Any) -> dict[str, Any]:
+    """Numbers and text, alone or in containers, that a learner or one of its parts holds.
+
+    A setting is among them only if the method has changed it.
+    """
+    found = {
+        f"{path}{name}": _as_literal(value)
+        for path, holder in _holders(learner)
+        for name, value in _attributes(holder).items()
+        if _is_plain(value) and (path or name not in _NEVER_FROM_A_FILE)
+    }
+    settings = learner.settings
+    return {n: v for n, v in found.items() if n not in settings or v != settings[n]}
+
+
+def restore_plain_state(learner: nn.Module, state: dict[str, Any]) -> None:
+    """Put back what `plain_state` took."""
+    holders = dict(_holders(learner))
+    for key, value in deepcopy(state).items():
+        path, dot, name = key.rpartition(".")
+        if key in _NEVER_FROM_A_FILE or (holder := holders.get(path + dot)) is None:
+            continue
+        current = _attributes(holder).get(name)
+        if isinstance(current, deque):
+            value = deque(value, current.maxlen)
+        elif isinstance(current, dict) and isinstance(value, dict):  # a Counter stays a Counter
+            current.clear()
+            current.update(value)
+            continue
+        object.__setattr__(holder, name, value)
+
+
+def unregistered(learner: Any) -> Iterator[str]:
+    """The attributes that hold tensors, arrays or generators which a save would leave out."""
+    known = {id(part) for part in (*learner.modules(), *learner.parameters(), *learner.buffers())}
+    known.add(id(learner.rng))
+
+    def hides_state(value: Any, seen: set[int]) -> bool:
+        if id(value) in known or id(value) in seen:
+            return False
+        seen.add(id(value))
+        if isinstance(value, _UNSAVED):
+            return True
+        inside = value if isinstance(value, _CONTAINERS) else _attributes(value)
+        return any(
+            hides_state(item, seen)
+            for item in (inside.values() if isinstance(inside, dict) else inside)
+        )
+
+    for path, part in learner.named_modules():
+        for name, value in _attributes(part).items():
+            given = part is learner and name in _NEVER_FROM_A_FILE
+            if name in vars(part).get("_constants", ()):  # the user's own code makes it again
+                given = isinstance(value, Tensor) and checksum(value) == part._constants[name]
+            if not given and hides_state(value, set()):
+                yield f"{path}.{name}".lstrip(".")
+
+
+def _attributes(holder: Any) -> dict[str, Any]:
+    """What an object holds, less PyTorch's bookkeeping. Code and open files hold nothing."""
+    if isinstance(holder, _NO_STATE) or isroutine(holder):
+        return {}
+    slots = [name for name in getattr(type(holder), "__slots__", ()) if hasattr(holder, name)]
+    held = getattr(holder, "__dict__", {}) | {name: getattr(holder, name) for name in slots}
+    left_out = _PYTORCHS_OWN if isinstance(holder, nn.Module) else ()
+    return {name: value for name, value in held.items() if name not in left_out}
+
+
+def _holders(learner: nn.Module) -> Iterator[tuple[str, Any]]:
+    """The learner, and each module or object under it that does not save itself, by its path."""
+    waiting, seen = deque([("", learner)]), {id(learner)}
+    while waiting:
+        path, holder = waiting.popleft()
+        yield path, holder
+        for name, part in (_attributes(holder) | getattr(holder, "_modules", {})).items():
+            fixed = is_dataclass(part) and type(part).__dataclass_params__.frozen  # type: ignore[union-attr]
+            saves_itself = (
+                isinstance(part, nn.Module)
+                and type(part).get_extra_state is not nn.Module.get_extra_state
+            )
+            passed = fixed or saves_itself or isinstance(part, Backbone | Tensor | _CONTAINERS)
+            passed |= name[0] == "_" and not isinstance(holder, nn.Module)  # a tool's insides
+            if not passed and id(part) not in seen and f"{path}{name}" not in _NEVER_FROM_A_FILE:
+                seen.add(id(part))
+                waiting.append((f"{path}{name}.", part))
 
 
 def _is_plain(value: Any) -> bool:
-    if type(value) is dict:
-        return all(type(key) in (str, int) and _is_plain(item) for key, item in value.items())
-    if type(value) in (list, tuple):
+    if isinstance(value, dict):
+        return all(map(_is_plain, value.items()))
+    if type(value) in (list, tuple, set, deque):
         return all(map(_is_plain, value))
-    return value is None or type(value) in (bool, int, float, str)
+    return value is None or type(value) in (bool, int, float, str) or isinstance(value, np.number)
 
 
-def plain_attributes(module: nn.Module, skip: Container[str]) -> dict[str, Any]:
-    """A copy of the attributes that hold numbers and strings, alone or in lists and dicts."""
-    return {
-        name: deepcopy(value)
-        for name, value in vars(module).items()
-        if name not in _PYTORCHS_OWN and name not in skip and _is_plain(value)
-    }
-
-
-def restore_attributes(module: nn.Module, state: dict[str, Any]) -> None:
-    """Put back what `plain_attributes` took."""
-    vars(module).update(deepcopy(state))
-
-
-def unregistered(module: nn.Module) -> Iterator[str]:
-    """The attributes that hold tensors or arrays which `state_dict` leaves out."""
-    known = {id(part) for part in (*module.modules(), *module.parameters(), *module.buffers())}
-
-    def hides_state(value: Any) -> bool:
-        if isinstance(value, dict):
-            return any(map(hides_state, value.values()))
-        if isinstance(value, list | tuple | set | deque):
-            return any(map(hides_state, value))
-        return isinstance(value, Tensor | np.ndarray | Batch | nn.Module) and id(value) not in known
-
-    for path, part in module.named_modules():
-        for name, value in vars(part).items():
-            given = part is module and name in ("settings", "backbone")
-            if name in vars(part).get("_constants", ()):  # the user's own code makes it again
-                given = (
-                    isinstance(value, Tensor) and checksum(value) == vars(part)["_constants"][name]
-                )
-            if name not in _PYTORCHS_OWN and not given and hides_state(value):
-                yield f"{path}.{name}".lstrip(".")
+def _as_literal(value: Any) -> Any:
+    """A copy of a plain value that Python can write as a literal."""
+    if isinstance(value, dict):
+        return dict(map(_as_literal, value.items()))
+    if isinstance(value, _CONTAINERS):
+        return (list if isinstance(value, deque) else type(value))(map(_as_literal, value))
+    return value.item() if isinstance(value, np.number) else value

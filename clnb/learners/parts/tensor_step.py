@@ -1,13 +1,14 @@
-"""Marking the updates that `clnb.fast` may record, or replace by an equal one."""
+"""Marking the updates that may be recorded as a graph, or replaced by an equal one."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 from torch import Tensor
 
 from clnb import tally
 from clnb.data import Batch
+from clnb.fast.cuda_graphs import Graph
 
 Update = TypeVar("Update", bound=Callable[..., Tensor])
 
@@ -21,8 +22,13 @@ def tensor_step(update: Update) -> Update:
 
     @wraps(update)
     def run(learner: Any, *batches: Batch | None) -> Tensor:
-        faster, before = getattr(learner, "_fast_steps", None), tally.so_far("updates")
-        loss = faster(update, *batches) if faster else update(learner, *batches)
+        step = learner._steps.get(update.__name__) or partial(update, learner)
+        before = tally.so_far("updates")
+        if learner.runtime.capture:
+            shapes = tuple(b and tuple((n, v.shape) for n, v in vars(b).items()) for b in batches)
+            loss = learner._graphs.setdefault((update, shapes), Graph()).run(step, batches)
+        else:
+            loss = step(*batches)
         if tally.so_far("updates") == before:  # it moved the weights without an optimiser
             tally.add("updates")
         return loss

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from clnb.data import Batch, Label, Task, TaskSpec
 from clnb.errors import InputError
-from clnb.learners.parts import slips
+from clnb.learners.parts import class_checks
 from clnb.memories import Ring
 
 
@@ -30,7 +30,6 @@ def flow(learner: Any, task: Task) -> None:
     for epoch in range(task.epochs):
         learner.train().reseed("flow", task.index, epoch)
         learner._observe_epoch(task, epoch, observe)
-    learner.prepare_to_answer()
 
 
 def begin(learner: Any, task: Task) -> None:
@@ -54,7 +53,7 @@ def _make_room(learner: Any, labels: list[Label], task: Task) -> None:
         learner.grow(spec)
         begin(learner, task)
     elif len(every) > len(known):
-        slips.guard_optimisers(learner)
+        class_checks.guard_optimisers(learner)
         learner.specs[0] = spec
         learner.net.grow(len(every))
         moments = learner.optimizer.state
@@ -62,4 +61,4 @@ def _make_room(learner: Any, labels: list[Label], task: Task) -> None:
         learner.optimizer.state.update(
             {w: moments[w] for w in learner.parameters() if w in moments}
         )
-        learner.graphs.clear()
+        learner._choose_steps()

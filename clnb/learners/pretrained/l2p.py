@@ -37,7 +37,6 @@ class L2P(Learner):
     name = "l2p"
     scenarios = ("class",)
     needs_boundaries = True
-    added_settings = {"gentle": False}
     search_space = {"strength": Around(5)}
 
     optimiser, lr, momentum, weight_decay = "adam", 0.001875, 0.9, 0.0

@@ -1,9 +1,10 @@
 """RanPAC (McDonnell, Gong, Parvaneh, Abbasnejad and van den Hengel, NeurIPS 2023)."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from clnb.data import Batch, Task
@@ -12,7 +13,7 @@ from clnb.learners.parts.closed_form import ClosedForm
 from clnb.learners.parts.networks import with_corrections
 from clnb.learners.parts.ranges import Around
 from clnb.models.readouts import RandomRidge
-from clnb.settings import Count, Rate
+from clnb.settings import Count, Rate, Width
 
 PHOTOS = ("cifar100_10", "split_cifar100", "online_cifar100", "split_mini_imagenet", "core50")
 
@@ -39,13 +40,13 @@ class RanPAC(ClosedForm):
     search_space = {"ridge": Around(30)}
 
     optimiser, lr, momentum, weight_decay = "adam", 1e-3, 0.9, 0.0
-    units: Count = 2000
+    units: Annotated[Count, Field(le=40_000)] = 2000
     """The width of the random layer. It keeps 4 × units² bytes."""
     ridge: Rate = 0.1
     """λ, as a multiple of the mean squared length of the random layer's output."""
     adapt: bool = False
     """Whether the first task also trains corrections of the network, for the `epochs`."""
-    rank: Count = 8
+    rank: Width = 8
     """Of each of those corrections."""
 
     @classmethod

@@ -1,16 +1,17 @@
 """Task-conditioned hypernetworks (von Oswald, Henning, Sacramento and Grewe, ICLR 2020)."""
 
 from collections import OrderedDict
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from clnb.data import Batch, Task, TaskSpec
 from clnb.learners.parts.per_task import PerTaskLearner
 from clnb.models.hypernetwork import Hypernetwork, initial_scales
 from clnb.models.supplied_weights import SuppliedWeights
-from clnb.settings import Count, Strength
+from clnb.settings import Count, Strength, Width
 
 
 class HNET(PerTaskLearner):
@@ -36,7 +37,6 @@ class HNET(PerTaskLearner):
     name = "hnet"
     defaults = {"cifar10_100": {"strength": 0.05}}
     replaces_weights = True
-    added_settings = {"optimiser": "adam"}
 
     optimiser = "adam"
     lr = 1e-3
@@ -44,9 +44,9 @@ class HNET(PerTaskLearner):
     weight_decay = 0.0
     strength: Strength = 1
     """β."""
-    chunk: Count = 7000
+    chunk: Annotated[Count, Field(le=10_000_000)] = 7000
     """The weights that one pass of the hypernetwork makes."""
-    embedding: Count = 32
+    embedding: Width = 32
     """The size of a task's embedding and of a chunk's."""
 
     def build(self) -> None:

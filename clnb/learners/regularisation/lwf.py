@@ -1,6 +1,5 @@
 """Learning without Forgetting (Li and Hoiem, TPAMI 2017)."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -35,7 +34,6 @@ class LwF(Finetune):
     name = "lwf"
     needs_boundaries = True
     search_space = {"strength": Around(10)}
-    revision = 2  # a shared head has a term for each old task
     defaults = {
         "permuted_mnist": {"lr": 0.03, "strength": 40, "temperature": 8},
         "split_cifar100": {"strength": 3},
@@ -45,12 +43,6 @@ class LwF(Finetune):
     """λ: the weight of the old heads' answers."""
     temperature: Rate = 2
     """τ: how much the old heads' answers are softened."""
-
-    @classmethod
-    def revision_for(cls, benchmark: str, settings: Mapping[str, Any]) -> int:
-        shared = settings.get("shared_head") or settings.get("scenario") == "class"
-        gains_classes = shared and not benchmark.startswith("permuted_")
-        return 1 if cls.revision == 2 and not gains_classes else cls.revision
 
     def grow(self, spec: TaskSpec) -> None:
         if spec.index:
@@ -72,7 +64,7 @@ class LwF(Finetune):
         _, heads, classes = then.shape
         now = every_head(self.net.heads, features)[:, :heads, :classes]
         then, now = then.flatten(0, 1), now.flatten(0, 1)
-        if not self.protocol.shared_head or self.revision == 1:
+        if not self.protocol.shared_head:
             return heads * divergence(then, now, self.temperature)
         # One softmax over all old classes would put nearly all its mass on the latest task.
         tasks = map(list, dict.fromkeys(tuple(sorted(s.outputs)) for s in self.specs[:-1]))

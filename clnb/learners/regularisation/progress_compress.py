@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
 from clnb.data import Batch, Task
@@ -47,7 +49,7 @@ class ProgressCompress(Learner):
     """λ."""
     retention: Share = 0.95
     """γ, the share of the earlier tasks' Fisher that each task keeps."""
-    adapter_width: Rate = 0.25
+    adapter_width: Annotated[Rate, Field(le=1_000)] = 0.25
     """The hidden width of an adapter, as a share of the layer that it reads."""
     fisher_samples: Count = 250
     """How many of a task's samples its Fisher information is measured on."""
@@ -59,7 +61,7 @@ class ProgressCompress(Learner):
         self.net = Network(backbone, self.protocol.shared_head)
         self.penalty = QuadraticPenalty()
 
-    def learn(self, task: Task) -> None:
+    def train_on(self, task: Task) -> None:
         self.grow(task.spec)
         self.compress(task, self.progress(task))
 

@@ -53,7 +53,7 @@ class SI(Finetune):
         """One step on CE and the penalty (equation 4), credited by CE alone (equation 3)."""
         named = trainable(self.net)
         weights, loss = list(named.values()), self.loss(batch)
-        slopes = torch.autograd.grad(loss, weights, materialize_grads=True)
+        slopes = self.runtime.gradients(loss, weights)
         for weight, slope in zip(weights, slopes, strict=True):
             weight.grad = torch.empty_like(weight).copy_(slope)
         if self.strength and len(self.specs) > 1:

@@ -9,7 +9,7 @@ from clnb.learners.parts.reptile import reptile
 from clnb.learners.parts.soft_labels import cloned_replay, label_task
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.memories import DualMemory
-from clnb.settings import Count, Rate, Share, Size, Strength
+from clnb.settings import Count, Rate, Repeats, Share, Size, Strength
 
 
 class BCL(Replaying):
@@ -43,7 +43,7 @@ class BCL(Replaying):
     """Stored samples replayed in a step."""
     semantic_batch: Count = 64
     """Held-out samples in a look-ahead step."""
-    updates: Count = 4
+    updates: Repeats = 4
     """Inner steps a batch. The look-ahead follows every `inner_steps` of them, and the last."""
     inner_steps: Count = 2
     """Inner steps between two look-ahead steps."""

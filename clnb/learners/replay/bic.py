@@ -50,7 +50,7 @@ class BiC(Rehearsal):
         super().grow(spec)
         self.corrections.append(nn.Parameter(torch.zeros(2), requires_grad=False))  # log α and β
 
-    def learn(self, task: Task) -> None:
+    def train_on(self, task: Task) -> None:
         teacher = self.teacher()
         self.grow(task.spec)
         needed = self.quota(self.held_out) * len(task.labels) / task.size

@@ -10,7 +10,7 @@ from clnb.learners.parts.replaying import Replaying
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.memories import Reservoir
 from clnb.models.heads import MASKED
-from clnb.settings import Count, Size, Strength
+from clnb.settings import Repeats, Size, Strength
 
 
 class DERPP(Replaying):
@@ -32,7 +32,6 @@ class DERPP(Replaying):
 
     name = "derpp"
     search_space = {"strength": Around(10), "label_strength": Around(3)}
-    revision = 2  # the reservoir stays fair as it grows
     defaults = {
         "epochs": {"updates": 1, "replay_batch": 32, "strength": 0.3, "label_strength": 0.5},
         "split_mnist": {"updates": 1, "replay_batch": 10, "strength": 0.03},
@@ -42,7 +41,7 @@ class DERPP(Replaying):
 
     replay_batch: Size = 20
     """Stored samples replayed in a step, for each of the two terms."""
-    updates: Count = 3
+    updates: Repeats = 3
     """Steps on each new batch."""
     strength: Strength = 0.3
     """α: the weight of the stored logits."""
@@ -56,7 +55,6 @@ class DERPP(Replaying):
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)
         self.episodic.grow()
-        self.episodic.fair = self.revision > 1
 
     def observe(self, batch: Batch) -> Tensor:
         weights = (self.strength, self.label_strength)

@@ -7,7 +7,7 @@ from clnb.data import Batch, TaskSpec
 from clnb.learners.parts.replaying import Replaying
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.memories import Fixed
-from clnb.settings import Count, Size
+from clnb.settings import Repeats, Size
 
 
 class ER(Replaying):
@@ -33,7 +33,7 @@ class ER(Replaying):
 
     replay_batch: Size = 10
     """Stored samples replayed in a step."""
-    updates: Count = 3
+    updates: Repeats = 3
     """Steps on each new batch."""
 
     def build(self) -> None:

@@ -6,7 +6,7 @@ from clnb.data import Batch, Task
 from clnb.learners.parts.ranges import Around
 from clnb.learners.parts.soft_labels import cloned_replay, label_task
 from clnb.learners.replay.er import ER
-from clnb.settings import Count, Rate, Size, Strength
+from clnb.settings import Rate, Repeats, Size, Strength
 
 
 class ERDistill(ER):
@@ -34,7 +34,7 @@ class ERDistill(ER):
     }
 
     replay_batch: Size = 40
-    updates: Count = 4
+    updates: Repeats = 4
     strength: Strength = 100
     """λ of the cloning term."""
     temperature: Rate = 5

@@ -1,8 +1,5 @@
 """The control for `ctn_plus`, and our best one-pass method among all classes."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -36,13 +33,9 @@ class ERPlus(Plus, ERDistill):
     """
 
     name = "er_plus"
-    added_settings = {"adjust_logits": False, "discriminant": False, "distort": 0.0}
     defaults = {
         "online_cifar100": {"lr": 0.06, "replay_batch": 20, "strength": 0, "weight_decay": 5e-4}
         | {"adjust_logits": True, "discriminant": True, "distort": 0.5}
-    }
-    former_defaults = {
-        "online_cifar100": {"lr": 0.03, "replay_batch": 40, "strength": 100, "weight_decay": 0}
     }
 
     adjust_logits: bool = False
@@ -55,12 +48,6 @@ class ERPlus(Plus, ERDistill):
     """The share of each replayed batch that is cropped and recoloured, as SCR's copies are."""
 
     new_classes: Tensor
-
-    @classmethod
-    def unused_settings(cls, settings: Mapping[str, Any]) -> set[str]:
-        among_all = settings.get("scenario") == "class"
-        idle = set() if among_all else {"adjust_logits", "discriminant"}
-        return super().unused_settings(settings) | idle
 
     def build(self) -> None:
         super().build()

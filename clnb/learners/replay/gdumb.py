@@ -9,11 +9,12 @@ from torch import Tensor
 
 from clnb.data import Batch, TaskSpec
 from clnb.errors import Diverged
+from clnb.learners.parts.between_steps import uncounted
 from clnb.learners.parts.replaying import Replaying
 from clnb.memories import Reservoir
 from clnb.metrics import FlopCounter
 from clnb.models import Network
-from clnb.settings import Count
+from clnb.settings import Count, Repeats
 
 
 class GDumb(Replaying):
@@ -35,7 +36,7 @@ class GDumb(Replaying):
     name = "gdumb"
 
     lr, momentum, weight_decay = 0.02, 0.9, 1e-6
-    passes: Count = 32
+    passes: Repeats = 32
     """Passes over the memory that train each new network."""
     replay_batch: Count = 16
     """Stored samples in a step."""
@@ -52,6 +53,7 @@ class GDumb(Replaying):
         self.episodic.add(batch)
         return torch.zeros((), device=batch.y.device)
 
+    @uncounted()
     def prepare_to_answer(self) -> None:
         """Train a network from scratch on the memory alone."""
         self.reseed("from scratch")
@@ -67,21 +69,20 @@ class GDumb(Replaying):
             for rows in np.array_split(self.rng.permutation(size), -(-size // self.replay_batch))
         ]
 
-        def train_on(rows: np.ndarray) -> None:
+        def step_on(rows: np.ndarray) -> None:
             old = self.episodic.read(rows, augment=True)
             with self.runtime.autocast():
                 loss = F.cross_entropy(net(old.x, old.tasks).float(), old.y)
-            optimizer.zero_grad()
-            loss.backward()
+            self.runtime.backward(loss, optimizer)
             optimizer.step()
 
         with FlopCounter() as counter:
             for rows in batches[:1]:
-                train_on(rows)
+                step_on(rows)
         for done, rows in enumerate(batches[1:], 1):
             for group in optimizer.param_groups:
                 group["lr"] = self.lr * (1 + math.cos(math.pi * done / len(batches))) / 2
-            train_on(rows)
+            step_on(rows)
         if not net.heads.weight.isfinite().all():
             raise Diverged(f"Training on the memory diverged at lr={self.lr}. Lower lr.")
         self.train_flops = counter.flops * len(batches)

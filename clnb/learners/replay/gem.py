@@ -12,7 +12,7 @@ from clnb.learners.parts.projection import (
     step_along,
 )
 from clnb.learners.parts.replaying import Replaying
-from clnb.settings import Count, Strength
+from clnb.settings import Repeats, Strength
 
 
 class GEM(Replaying):
@@ -33,7 +33,7 @@ class GEM(Replaying):
     search_space = {"margin": [0, 0.1, 0.5, 1]}
     defaults = {"split_mini_imagenet": {"lr": 0.05}}
 
-    updates: Count = 1
+    updates: Repeats = 1
     """Steps on each new batch."""
     margin: Strength = 0.5
     """γ: when a gradient is turned, the least that it takes of each earlier task's gradient."""

@@ -23,7 +23,8 @@ class ICaRL(Rehearsal):
     Departures: the memory grows with the tasks, to the paper's 2,000 images at the end of
     CIFAR-100; ``fixed_memory=true memory=2000`` has them all from the start, as the paper does.
     Exemplars are added to each batch of new data in proportion, not shuffled into it. The loss is
-    a sum over the classes, so the paper's rate of 2 does not carry over.
+    a sum over the classes, so the paper's rate of 2 does not carry over. Until a task has ended,
+    the sigmoid outputs answer.
 
     Defaults: the CIFAR settings are the benchmark's, and untuned.
     """
@@ -55,4 +56,6 @@ class ICaRL(Rehearsal):
 
     def forward(self, x: Tensor, tasks: Tensor | None) -> Tensor:
         """Algorithm 1: between unit vectors, the nearest mean has the largest product."""
+        if not self.means.any():  # within a task, the new classes have no exemplars yet
+            return self.net(x, None)
         return self.features(x) @ self.means.T

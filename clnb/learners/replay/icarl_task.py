@@ -11,7 +11,7 @@ from clnb.learners.parts.soft_labels import distillation, label_all
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.memories import Herding
 from clnb.models import evaluating
-from clnb.settings import Count, Size, Strength
+from clnb.settings import Repeats, Size, Slots, Strength
 
 
 class ICaRLTask(Learner):
@@ -36,25 +36,25 @@ class ICaRLTask(Learner):
     name = "icarl_task"
     scenarios = ("task",)
     revisits = True
-    added_settings = {"fixed_memory": False}
     search_space = {"strength": Around(10)}
     defaults = {"permuted_mnist": {"lr": 0.1}, "split_cifar100": {"lr": 0.01}}
 
-    memory: Size = 50
+    memory: Slots = 50
     """The exemplars that each task adds, or their total with `fixed_memory`."""
     fixed_memory: bool = False
     """Whether `memory` is the total, so that old classes' lists get shorter."""
     replay_batch: Size = 40
     """Stored samples replayed in a step."""
-    updates: Count = 1
+    updates: Repeats = 1
     """Steps on each new batch."""
     strength: Strength = 1
     """λ of the distillation term."""
 
     def build(self) -> None:
         super().build()
-        fixed = bool(self.added("fixed_memory", self.settings))
-        self.exemplars = Herding(self.memory, self.rng, self.protocol.augmentation, fixed)
+        self.exemplars = Herding(
+            self.memory, self.rng, self.protocol.augmentation, self.fixed_memory
+        )
 
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)

@@ -42,7 +42,7 @@ class KDR(ER):
     temperature: Rate = 2
     """τ: how much the stored answers are softened."""
 
-    def learn(self, task: Task) -> None:
+    def train_on(self, task: Task) -> None:
         self.grow(task.spec)
         self.begin_task(task)
         self.learn_from(self.train_expert(task), task)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from clnb.data import Batch, TaskSpec
+from clnb.data import Batch
 from clnb.learners.parts.reptile import reptile
 from clnb.learners.replay.er import ER
 from clnb.memories import Reservoir
@@ -29,7 +29,6 @@ class MER(ER):
 
     name = "mer"
     search_space = {"meta_lr": (0.1, 1.0)}
-    revision = 2  # the reservoir stays fair as it grows
     defaults = {
         # With one update there would be no meta-learning, only a lower rate.
         "epochs": {"updates": 2, "replay_batch": 32, "meta_lr": 0.5},
@@ -45,10 +44,6 @@ class MER(ER):
     def build(self) -> None:
         super().build()
         self.episodic = self.new_memory(self.memory, Reservoir)
-
-    def grow(self, spec: TaskSpec) -> None:
-        super().grow(spec)
-        self.episodic.fair = self.revision > 1
 
     def observe(self, batch: Batch) -> Tensor:
         with reptile(self.net, self.meta_lr):

@@ -52,7 +52,7 @@ class MIR(ER):
         weights, rate = trainable(self.net), self.optimizer.param_groups[0]["lr"]
         with untracked_statistics(self.net):
             loss = self.loss(new, None)
-            gradients = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+            gradients = self.runtime.gradients(loss, weights.values())
             with torch.no_grad(), self.runtime.autocast():
                 pairs = zip(weights.items(), gradients, strict=True)
                 virtual = {name: weight.sub(g, alpha=rate) for (name, weight), g in pairs}

@@ -12,7 +12,7 @@ from clnb.learners.replay.er import ER
 from clnb.memories import Reservoir
 from clnb.models import evaluating
 from clnb.models.heads import MASKED
-from clnb.settings import Count, Rate
+from clnb.settings import Rate, Width
 
 
 class SCR(ER):
@@ -37,7 +37,7 @@ class SCR(ER):
     replay_batch = 100
     temperature: Rate = 0.07
     """τ: the lower, the more the nearest samples count."""
-    embedding: Count = 128
+    embedding: Width = 128
     """The width of the projection in which samples are compared."""
 
     def build(self) -> None:

@@ -1,8 +1,9 @@
-"""Slips in a user's method that would otherwise give a wrong number in silence."""
+"""Mistakes in a user's method that would otherwise give a wrong number in silence."""
 
 import warnings
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from difflib import get_close_matches
+from inspect import get_annotations, isfunction
 from typing import Any
 
 import torch
@@ -11,9 +12,8 @@ from clnb.data import BENCHMARKS, Options
 from clnb.errors import InputError, unknown
 from clnb.settings import declared
 
-# What every learner holds or calls, besides the methods that clnb's own classes define.
-_TAKEN = {"net", "optimizer", "protocol", "rng", "runtime", "seed", "settings", "specs", "training"}
-_TAKEN |= {"train", "eval", "to", "parameters", "modules", "buffers", "children", "state_dict"}
+_EVERY_LEARNER_HOLDS = {"net", "optimizer", "protocol", "rng", "runtime", "seed", "settings"}
+_EVERY_LEARNER_HOLDS |= {"specs", "training"}
 
 
 class NoObserve(InputError, NotImplementedError):
@@ -22,14 +22,20 @@ class NoObserve(InputError, NotImplementedError):
 
 def check_class(method: type, kinds: Mapping[str, Any], benchmark: str) -> None:
     """Check the names of a class's settings and of its `defaults`."""
-    ours = [base for base in method.__mro__ if base.__module__.startswith("clnb.")]
     for name in kinds:
-        if name in _TAKEN or any(callable(vars(base).get(name)) for base in ours):
+        first = next(base for base in reversed(method.__mro__) if name in vars(base))
+        was_code = callable(vars(first)[name]) and name not in get_annotations(first)
+        if name in _EVERY_LEARNER_HOLDS or was_code:
             raise InputError(
                 f"{method.__name__} has a setting named {name}, which would replace the learner's "
                 f"own {name}. Give the setting another name."
             )
-    for base in (base for base in method.__mro__ if base not in ours):
+        if isfunction(getattr(method, name)) and "Callable" not in str(kinds[name]):
+            raise InputError(
+                f"{method.__name__}.{name} is a function, and {name} is one of its settings. "
+                "Give the function another name."
+            )
+    for base in method.__mro__:
         for where, values in vars(base).get("defaults", {}).items():
             place = f"{base.__name__}.defaults"
             if not isinstance(values, Mapping):
@@ -47,26 +53,14 @@ def check_class(method: type, kinds: Mapping[str, Any], benchmark: str) -> None:
 
 def not_a_setting(method: type, name: str, known: Any, what: str = "setting") -> InputError:
     """The error for an unknown name, which may be an attribute that lacks its annotation."""
-    own: Container[str] = {
-        attribute
-        for base in method.__mro__
-        if not base.__module__.startswith(("clnb.", "torch."))
-        for attribute, value in vars(base).items()
-        if not callable(value)
-    }
-    if name not in own:
+    value = getattr(method, name, None)
+    annotated = any(name in get_annotations(base) for base in method.__mro__)
+    if annotated or callable(value) or not hasattr(method, name):
         return unknown(what, name, known)
-    value = getattr(method, name)
     return InputError(
         f"{method.__name__}.{name} is not a setting until you annotate it: "
         f"`{name}: {type(value).__name__} = {value!r}`."
     )
-
-
-def warn_of_no_capture(method: type) -> None:
-    """For a method that has learned a task with `capture=true`, and recorded no graph."""
-    message = f"capture=true does nothing for {method.__name__}: its step is no tensor_step."
-    warnings.warn(message, stacklevel=3)
 
 
 def guard_optimisers(learner: torch.nn.Module) -> None:

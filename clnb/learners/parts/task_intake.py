@@ -1,8 +1,10 @@
 """The door for tasks and benchmarks: whether they fit a learner, and as which of its tasks."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,43 +12,41 @@ import torch
 from clnb.data import Augmentation, Protocol, Samples, Task, TaskSpec, inputs
 from clnb.data.task import Origin
 from clnb.errors import InputError
-from clnb.learners.parts import networks, slips, unbounded
+from clnb.learners.parts import between_steps, networks
+
+# Momentum spreads each batch over about ten steps, so a short last batch does little harm.
+LEAST_BATCH_WITH_MOMENTUM = 8
 
 
-def admitting(learn: Callable[..., Any]) -> Callable[..., Any]:
-    """Let a task in by the door, whoever's `learn` it goes to."""
-
-    @wraps(learn)
-    def admit_and_learn(self: Any, task: Task, *args: Any, **kwargs: Any) -> Any:
-        if getattr(task, "origin", None) is None:
-            return learn(self, task, *args, **kwargs)
-        assert task.origin
-        if not self.protocol.boundaries:
-            check_fit(self, task.origin)
-            return unbounded.flow(self, _in_reach(self, task, task.data))
-        admitted, before = admit(self, task), len(self.specs)
-        result = learn(self, admitted, *args, **kwargs)
-        self.prepare_to_answer()
-        unknown: list[list[Any]] = [[]] * (before - len(self._sources[:before]))
-        self._sources = [*self._sources[:before], *unknown, [task.origin.data, task.index]]
-        if self.runtime.capture and not (self.graphs or before or self.joint):
-            slips.warn_of_no_capture(type(self))
-        return result
-
-    vars(admit_and_learn)["admits"] = True
-    return admit_and_learn
-
-
-def admit(learner: Any, task: Task) -> Task:
-    """`task` as the learner's next one: renumbered, on its outputs, in its form, on its device."""
-    origin, number = task.origin, len(learner.specs)
-    if origin is None:  # made by hand, or admitted already
-        return task
+@contextmanager
+def taking(learner: Any, task: Task) -> Iterator[Task]:
+    """Check a task and give it as the learner's next. Then make the learner ready to answer."""
+    origin, before = task.origin, len(learner.specs)
+    if origin is None:  # made by hand, or taken already
+        yield task
+        return
     check_fit(learner, origin)
+    bounded = learner.protocol.boundaries
+    with learner.runtime.own_random_state():
+        taken = _as_next(learner, task, origin) if bounded else _in_reach(learner, task, task.data)
+        with between_steps.counted(learner):
+            yield taken
+            learner.prepare_to_answer()
+    if bounded:
+        by_hand: list[list[Any]] = [[]] * (before - len(learner._sources))
+        learner._sources = [*learner._sources[:before], *by_hand, [origin.data, task.index]]
+    if learner.runtime.capture and not (learner._graphs or before or learner.joint):
+        name = type(learner).__name__
+        warnings.warn(f"capture=true does nothing for {name}: it has no tensor_step.", stacklevel=4)
+
+
+def _as_next(learner: Any, task: Task, origin: Origin) -> Task:
+    """`task` renumbered, and on the learner's outputs."""
+    number = len(learner.specs)
     known = [origin.data, task.index] in learner._sources
     follows = [origin.data, task.index - 1] in learner._sources
     if known or (task.index not in (0, number) and not follows):
-        done = f"Task {task.index} of {origin.protocol.name} has been learned. " * known
+        done = f"Task {task.index} of {origin.protocol.name} has been learned. " if known else ""
         raise InputError(f"{done}Tasks come in order: expected {number}, got {task.index}.")
     spec, data = replace(task.spec, index=number), task.data
     if learner.protocol.output_a_label:
@@ -69,7 +69,8 @@ def _in_reach(learner: Any, task: Task, data: Samples) -> Task:
     if (computed := networks.fill_cache(learner, data)) is not None:
         learner._cache_use = [learner._cache_use[0] + len(data), learner._cache_use[1] + computed]
     augmentation = Augmentation() if networks.uses_cache(learner) else task.augmentation
-    return replace(task, data=data, augmentation=augmentation, origin=None)
+    least = LEAST_BATCH_WITH_MOMENTUM if learner.momentum >= 0.9 else None
+    return replace(task, data=data, augmentation=augmentation, origin=None, least_batch=least)
 
 
 def in_form(samples: Samples, theirs: Protocol, ours: Protocol, stored: bool = True) -> Samples:
@@ -109,7 +110,7 @@ def check_fit(learner: Any, origin: Origin) -> None:
 def learned_as(learner: Any, origin: Origin, specs: list[TaskSpec]) -> list[TaskSpec]:
     """The learner's own spec for each of a benchmark's tasks, as far as it has learned them."""
     check_fit(learner, origin)
-    sources = dict(enumerate(learner._sources))  # a learner from the first release has none
+    sources = dict(enumerate(learner._sources))
     same_data = any(source and source[0] == origin.data for source in sources.values())
     unplaced = [own for own in learner.specs if not (same_data and sources.get(own.index))]
     found: list[TaskSpec] = []
