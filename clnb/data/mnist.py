@@ -10,8 +10,7 @@ import torch
 from clnb.data.download import Download
 from clnb.data.readers import read_idx
 from clnb.data.samples import Samples, fingerprint
-from clnb.data.source import Found, ImageSet, Source, Splits
-from clnb.errors import InputError
+from clnb.data.source import Found, ImageSet, Source, Splits, all_files
 
 MIRRORS = ("https://ossci-datasets.s3.amazonaws.com/mnist", "http://yann.lecun.com/exdb/mnist")
 MD5 = {
@@ -28,18 +27,13 @@ def _samples(images: np.ndarray, labels: np.ndarray) -> Samples:
 
 def _idx_files(folder: Path) -> Found | None:
     present = {path.name.removesuffix(".gz"): path for path in sorted(folder.rglob("*-ubyte*"))}
-    missing = [name for name in MD5 if name not in present]
-    if len(missing) == len(MD5) or (missing and folder == MNIST.folders()[-1]):
-        return None  # a download that stopped half way goes on
-    if missing:
-        raise InputError(f"{folder} lacks {missing[0]}.gz. Get it from {MIRRORS[0]}/.")
-    paths = [present[name] for name in MD5]
+    paths = all_files(folder, present, [*MD5], MIRRORS[0])
 
     def read() -> Splits:
         arrays = [read_idx(path) for path in paths]
         return _samples(*arrays[:2]), _samples(*arrays[2:]), []
 
-    return paths, read
+    return (paths, read) if paths else None
 
 
 MNIST = Source(

@@ -6,10 +6,12 @@ import json
 import math
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+from zipfile import BadZipFile
 
 import numpy as np
 import torch
@@ -18,6 +20,7 @@ from tqdm import tqdm
 
 from clnb.data.samples import Samples
 from clnb.errors import InputError
+from clnb.pictures import upright_rgb
 
 Shape = tuple[int, int, int]
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".webp"}
@@ -30,7 +33,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, KeyError, zlib.error, struct.error) as error:
+    except (OSError, EOFError, ValueError, KeyError, BadZipFile, zlib.error, struct.error) as error:
         raise InputError(
             f"Cannot read {path}: it is cut short or damaged ({error}). Replace it or remove it."
         ) from error
@@ -54,19 +57,35 @@ def decode(file: Path | IO[bytes], shape: Shape) -> np.ndarray:
     """An image file as `[C, H, W]` bytes, scaled and cropped about its centre where it must be."""
     channels, height, width = shape
     with Image.open(file) as opened:
-        image = opened.convert("L" if channels == 1 else "RGB")
+        image = upright_rgb(opened).convert("L" if channels == 1 else "RGB")
     if image.size != (width, height):
         image = ImageOps.fit(image, (width, height))
     return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
 
 
+@dataclass(frozen=True)
+class Files:
+    """The files in a folder or an archive, by their names within it."""
+
+    root: Path
+    names: Sequence[str]
+    open: Callable[[str], IO[bytes]]
+
+    def read(self, labels: Mapping[str, int], shape: Shape) -> Samples:
+        """Decode the named images into memory."""
+        images = np.empty((len(labels), *shape), np.uint8)
+        for row, name in enumerate(tqdm(labels, "Reading images", leave=False, disable=None)):
+            with reading(self.root / name), self.open(name) as file:
+                images[row] = decode(file, shape)
+        return Samples(
+            torch.from_numpy(images), torch.tensor([*labels.values()], dtype=torch.int64)
+        )
+
+
 def read_files(paths: Sequence[Path], labels: Sequence[int], shape: Shape) -> Samples:
     """Decode image files into memory."""
-    images = np.empty((len(paths), *shape), np.uint8)
-    for row, path in enumerate(tqdm(paths, "Reading images", leave=False, disable=None)):
-        with reading(path):
-            images[row] = decode(path, shape)
-    return Samples(torch.from_numpy(images), torch.tensor(labels, dtype=torch.int64))
+    files = Files(Path(), (), lambda name: Path(name).open("rb"))  # noqa: SIM115
+    return files.read(dict(zip(map(str, paths), labels, strict=True)), shape)
 
 
 def class_names(folder: Path) -> list[str]:

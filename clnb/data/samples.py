@@ -66,14 +66,23 @@ class Samples:
 
     def canonical(self) -> "Samples":
         """Sorted by content, so that every format of a data set gives the same runs."""
-        digests = [hashlib.sha256(image).digest() for image in self.images.contiguous().numpy()]
-        return self.take(np.lexsort((np.array(digests), self.labels.numpy())))
+        return self.take(np.lexsort((self.digests(), self.labels.numpy())))
+
+    def digests(self) -> np.ndarray:
+        """A hash of each image."""
+        return np.array([hashlib.sha256(x).digest() for x in self.images.contiguous().numpy()])
 
     def digest(self) -> str:
         """A hash of the pixels and labels."""
         content = hashlib.sha256(self.images.cpu().contiguous().numpy().data)
         content.update(self.labels.cpu().contiguous().numpy().data)
         return content.hexdigest()
+
+
+def every_fifth(labels: np.ndarray, digests: np.ndarray) -> np.ndarray:
+    """Which samples to test on: a fifth of each class, by content, with all copies of each."""
+    own = (np.unique(digests[labels == label])[1::5] for label in np.unique(labels))
+    return np.isin(digests, np.concatenate(list(own)))
 
 
 def fingerprint(*parts: str) -> str:

@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
+from zipfile import ZipFile
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -156,6 +157,37 @@ class Source:
         make_room(train.images.nbytes + test.images.nbytes)
         with atomic(cache) as scratch:
             save_file(tensors, scratch, about)
+
+
+def packed_or_not(
+    folder: Path, name: str, pattern: str, read: Callable[[readers.Files], Splits]
+) -> Found | None:
+    """A data set that comes as `name`.zip. Unpacked, its images are in the folders of `pattern`."""
+
+    def unpacked(root: Path) -> Splits:
+        names = [path.relative_to(root).as_posix() for path in root.glob(f"{pattern}/*")]
+        return read(readers.Files(root, names, lambda inner: (root / inner).open("rb")))
+
+    def packed(path: Path) -> Splits:
+        with readers.reading(path), ZipFile(path) as archive:
+            names = {full.removeprefix(f"{name}/"): full for full in archive.namelist()}
+            return read(readers.Files(path, [*names], lambda inner: archive.open(names[inner])))
+
+    for root in (folder / name, folder):
+        if folders := sorted(root.glob(pattern)):
+            return folders, partial(unpacked, root)
+    archive = folder / f"{name}.zip"
+    return ([archive], partial(packed, archive)) if archive.exists() else None
+
+
+def all_files(
+    folder: Path, found: Mapping[str, Path], names: Sequence[str], home: str
+) -> list[Path]:
+    """The named files among those `found`. None, if there are none or a download must go on."""
+    missing = [name for name in names if name not in found]
+    if 0 < len(missing) < len(names) and folder.parent != cache_folder():
+        raise InputError(f"{folder} lacks {missing[0]}. Get it from {home}/.")
+    return [] if missing else [found[name] for name in names]
 
 
 @lru_cache(maxsize=2)

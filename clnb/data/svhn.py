@@ -7,8 +7,7 @@ import torch
 from clnb.data.download import Download
 from clnb.data.readers import reading
 from clnb.data.samples import Samples
-from clnb.data.source import Found, Source
-from clnb.errors import InputError
+from clnb.data.source import Found, Source, all_files
 
 SITE = "http://ufldl.stanford.edu/housenumbers"
 MD5 = {
@@ -32,13 +31,8 @@ def _read_mat(path: Path) -> Samples:
 
 
 def _mat_files(folder: Path) -> Found | None:
-    paths = [folder / name for name in MD5]
-    missing = [path.name for path in paths if not path.exists()]
-    if len(missing) == len(paths) or (missing and folder == SVHN.folders()[-1]):
-        return None  # a download that stopped half way goes on
-    if missing:
-        raise InputError(f"{folder} lacks {missing[0]}. Get it from {SITE}/.")
-    return paths, lambda: (_read_mat(paths[0]), _read_mat(paths[1]), [])
+    paths = all_files(folder, {path.name: path for path in folder.iterdir()}, [*MD5], SITE)
+    return (paths, lambda: (_read_mat(paths[0]), _read_mat(paths[1]), [])) if paths else None
 
 
 SVHN = Source(

@@ -65,7 +65,7 @@ def test_a_cut_archive_or_a_damaged_frame_of_core50_is_named(data):
         SMALL.load()
     shutil.rmtree(data / "core50/core50_128x128")
     archive.write_bytes(archive.read_bytes()[:5000])
-    with pytest.raises(InputError, match="core50_128x128.zip is cut short"):
+    with pytest.raises(InputError, match="core50_128x128.zip: it is cut short"):
         SMALL.load()
 
 

@@ -143,7 +143,7 @@ def test_a_web_page_in_place_of_a_file_is_refused_and_the_download_goes_on_later
     assert sorted(p.name[:4] for p in (cache_folder() / "mnist").iterdir()) == ["t10k", "t10k"]
     write_idx(root)
     fixed = [
-        replace(d, md5=hashlib.md5((root / d.name).read_bytes()).hexdigest())
+        replace(d, checksum=hashlib.md5((root / d.name).read_bytes()).hexdigest())
         for d in source.downloads
     ]
     assert len(replace(source, downloads=fixed).load().train) == 40
