@@ -7,6 +7,7 @@ from torch import nn
 from clnb.errors import InputError, unknown
 from clnb.imports import import_object
 from clnb.models.backbone import Backbone, Normalise
+from clnb.models.hub import on_hub
 from clnb.models.own import own_backbone
 from clnb.models.pretrained import DEFAULT, OWN, name_of, timm_config
 from clnb.models.resnet import Stem, resnet
@@ -33,7 +34,7 @@ def family(backbone: object) -> object:
 
 def check_name(backbone: object) -> None:
     """Refuse a name that no backbone has. Nothing is downloaded."""
-    if is_pretrained(backbone) and (name := name_of(str(backbone))) != DEFAULT:
+    if is_pretrained(backbone) and (name := name_of(str(backbone))) != DEFAULT and not on_hub(name):
         try:
             timm_config(name)
         except InputError:

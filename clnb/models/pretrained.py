@@ -68,7 +68,7 @@ def pretrained(backbone: Backbone, weights: Path | None, size: int | None) -> Pr
         network = timm_network(name, size, pretrained=True, **source)
     except Exception as error:  # the hub's client and timm raise many kinds
         if weights:
-            raise InputError(f"{weights} does not fit {name}: {_brief(error)}") from error
+            raise InputError(f"{weights} does not fit {name}: {brief(error)}") from error
         raise _not_downloaded(config.hf_hub_id or name, error) from error
     return Pretrained(network, size, config.mean, config.std)
 
@@ -148,7 +148,7 @@ def load_weights(network: nn.Module, state: dict[str, Tensor], source: Path | No
     try:
         missing = network.load_state_dict(state, strict=False).missing_keys
     except RuntimeError as error:
-        raise InputError(f"{source} does not fit the backbone: {_brief(error)}") from None
+        raise InputError(f"{source} does not fit the backbone: {brief(error)}") from None
     if missing:
         raise InputError(f"{source} does not fit the backbone: it lacks {', '.join(missing[:3])}.")
 
@@ -161,5 +161,6 @@ def _not_downloaded(repository: str, error: Exception) -> InputError:
     )
 
 
-def _brief(error: Exception) -> str:
+def brief(error: Exception) -> str:
+    """The start of another library's message, on one line."""
     return " ".join(str(error).split())[:300]

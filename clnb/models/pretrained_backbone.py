@@ -13,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from clnb.data.row_store import CachedRows
 from clnb.errors import InputError
 from clnb.models.backbone import Backbone, Extra, Normalise, Pool, Resize
+from clnb.models.hub import from_hub, on_hub
 from clnb.models.own import HOOKS, checksum, keep_frozen
 from clnb.models.pretrained import pretrained
 from clnb.models.stages import in_a_row, split
@@ -44,7 +45,7 @@ class PretrainedBackbone(Backbone):
     """Frozen stages cost nothing twice: `remember` puts their output in the cache.
 
     Args:
-        name: any that `clnb learn` takes.
+        name: any that `clnb learn` takes, or a vision model of Hugging Face's.
         weights: a safetensors file, in place of a download.
         size: images are scaled to a square of this side. The default is the network's own.
         frozen: whether all its weights stay as they are.
@@ -59,8 +60,9 @@ class PretrainedBackbone(Backbone):
         frozen: bool = False,
         open_blocks: int | None = None,
     ) -> None:
+        load = from_hub if on_hub(name) else pretrained
         with torch.random.fork_rng([]):
-            network, size, mean, std = pretrained(
+            network, size, mean, std = load(
                 name, Path(weights).expanduser() if weights else None, size
             )
         stages, self.shapes = _cut(in_a_row(network.eval()), size, open_blocks)
