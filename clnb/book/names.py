@@ -48,6 +48,7 @@ METHODS = {
     "ncm": ("NCM", "the nearest class mean"),
     "slda": ("SLDA", "class means and one covariance"),
     "ranpac": ("RanPAC", "ridge regression on random features"),
+    "anacp": ("AnaCP", "ridge regression that moves classes apart"),
     "l2p": ("L2P", "learned prompts"),
 }
 """Each one's name, and what it does."""

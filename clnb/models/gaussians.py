@@ -54,6 +54,13 @@ class Gaussians(nn.Module):
         lengths = points.square().sum(1, keepdim=True) + centres.square().sum(1)
         return (lengths - 2 * points @ centres.T).clamp_min(0)
 
+    def sample(self, count: int, generator: torch.Generator) -> Tensor:
+        """This many draws from each class in turn."""
+        means = self.means.repeat_interleave(count, 0)
+        noise = torch.randn(means.shape, generator=generator, dtype=means.dtype)
+        inverse = Gaussians(self.means, self.axes, 1 / self.variances, 1 / self.rest)
+        return means + inverse.whiten(noise)
+
     def linear(self) -> tuple[Tensor, Tensor]:
         """The weight and the bias of the classes' logits: μᵀΣ⁻¹x − ½ μᵀΣ⁻¹μ."""
         weight = self.whiten(self.whiten(self.means))

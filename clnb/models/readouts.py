@@ -38,7 +38,7 @@ class ClassMeans(nn.Module):
         self.solved = False
 
     def lift(self, features: Tensor) -> Tensor:
-        """What the classifier is linear in."""
+        """What is counted of the features."""
         return F.normalize(features)
 
     @torch.no_grad()
@@ -53,6 +53,10 @@ class ClassMeans(nn.Module):
         self.counts += members.sum(1)
         self.sums.addmm_(members, h)
 
+    def embed(self, h: Tensor) -> Tensor:
+        """What the weights multiply, from what was counted."""
+        return h
+
     def solution(self) -> tuple[Tensor, Tensor]:
         """The weight and the bias."""
         return F.normalize(self.sums), torch.zeros_like(self.counts)
@@ -60,7 +64,8 @@ class ClassMeans(nn.Module):
     def solve(self) -> None:
         """Bring the weights up to date. A class with no sample is never the answer."""
         if not self.solved:
-            weight, bias = self.solution() if self.counts.any() else ClassMeans.solution(self)
+            blank = self.sums.new_zeros(len(self.counts), self.weight.shape[1]), self.counts
+            weight, bias = self.solution() if self.counts.any() else blank
             self.weight = weight.float().to(self.sums)
             self.bias = bias.float().to(self.sums).masked_fill(self.counts == 0, MASKED)
             self.solved = True
@@ -68,7 +73,7 @@ class ClassMeans(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             self.solve()
-            return F.linear(self.lift(features.float()), self.weight, self.bias)
+            return F.linear(self.embed(self.lift(features.float())), self.weight, self.bias)
 
 
 def _forget_solution(readout: nn.Module, _: object) -> None:
@@ -99,13 +104,16 @@ class Discriminant(ClassMeans):
         super().count(h, members)
 
     def solution(self) -> tuple[Tensor, Tensor]:
-        """For the covariance (1 − ε) Σ + ε I, or with no `shrinkage` ε, for a rounded Σ."""
+        return self.gaussians().linear()
+
+    def gaussians(self) -> Gaussians:
+        """With the covariance (1 − ε) Σ + ε I, or with no `shrinkage` ε, a rounded Σ."""
         means = self.sums / self.counts.clamp_min(1)[:, None]
         covariance, share = self.scatter / self.counts.sum(), self.shrinkage
         if share is None:
             added = self.rounding() * covariance.diagonal().mean().item() + 1e-6
             share = added / (1 + added)
-        return Gaussians.of_covariance(means, (1 - share) * covariance).widened(share).linear()
+        return Gaussians.of_covariance(means, (1 - share) * covariance).widened(share)
 
     def rounding(self) -> float:
         """The variance to add in every direction, over the mean one. Few samples need much."""
@@ -139,16 +147,20 @@ class RandomRidge(ClassMeans):
         return (features @ self.projection).relu_()
 
     def count(self, h: Tensor, members: Tensor) -> None:
-        """G += hᵀh. G is symmetric, so only its blocks on and below the diagonal are kept."""
-        for first in range(0, h.shape[1], 1024):
-            rows = slice(first, first + 1024)
-            self.gram[rows, : rows.stop].addmm_(h[:, rows].T, h[:, : rows.stop])
+        add_products(self.gram, h)
         super().count(h, members)
 
     def solution(self) -> tuple[Tensor, Tensor]:
         """(G + λI) W = Q, where λ is `ridge` times the mean of ‖h‖²."""
         strength = self.ridge * self.gram.diagonal().sum() / self.counts.sum() + 1e-12
         return off_mps(ridge_solve, self.gram, strength, self.sums), torch.zeros_like(self.counts)
+
+
+def add_products(gram: Tensor, h: Tensor) -> None:
+    """G += hᵀh. G is symmetric, so only its blocks on and below the diagonal are kept."""
+    for first in range(0, h.shape[1], 1024):
+        rows = slice(first, first + 1024)
+        gram[rows, : rows.stop].addmm_(h[:, rows].T, h[:, : rows.stop])
 
 
 def ridge_solve(gram: Tensor, strength: Tensor, targets: Tensor) -> Tensor:

@@ -54,7 +54,7 @@ def test_slda_keeps_up_with_ncm_however_few_the_samples(per_class):
     assert slda > ncm - 5 > 50
 
 
-@pytest.mark.parametrize("method", ["ncm", "slda", "ranpac", "l2p"])
+@pytest.mark.parametrize("method", ["ncm", "slda", "ranpac", "anacp", "l2p"])
 def test_the_default_network_is_pretrained_or_the_run_is_refused(method):
     for bench in ("split_digits", tiny()):
         assert is_pretrained(Setup.resolve(method, bench).settings["backbone"])
@@ -77,6 +77,33 @@ def test_ranpac_is_ridge_regression_on_all_the_data():
     ridge = 0.1 * h.square().sum(1).mean() * torch.eye(1500)
     weight = torch.linalg.solve(h.T @ h + ridge, h.T @ F.one_hot(y).double())
     torch.testing.assert_close(logits, h_test @ weight, rtol=0, atol=1e-3)
+
+
+def test_anacp_regresses_onto_spread_means_and_then_classifies_draws_from_the_gaussians():
+    bench = tiny(per_class=30).configure(scenario="class")
+    learner = run("anacp", bench, units=100, ridge=1, drawn=20).learner
+    f, y, test, logits = all_at_once(learner, bench)
+    f, classifier, one_hot = F.normalize(f), learner.net.classifier, F.one_hot(y).double()
+    means = one_hot.T @ f / 30
+    covariance = (f - means[y]).T @ (f - means[y]) / 180
+    covariance += (covariance.trace() / (174 + 1) + 1e-6) * torch.eye(32)
+    variances, axes = torch.linalg.eigh(covariance)
+    white = axes * variances.rsqrt() @ axes.T
+    u, s, v = torch.linalg.svd((means - means.mean(0)) @ white)
+    targets = F.normalize(u[:, :5] * (s[:5] + 1) @ v[:5] @ white + means.mean(0))
+
+    def regress(h, wanted):
+        return torch.linalg.solve(h.T @ h + torch.eye(100), h.T @ wanted)
+
+    def embed(x):
+        layers = [layer.projection.double() for layer in classifier.layers]
+        moved = [F.normalize(F.gelu(x @ w) @ regress(F.gelu(f @ w), targets[y])) for w in layers]
+        return F.gelu(sum(moved) / 3 @ classifier.projection.double())
+
+    noise = torch.randn(120, 32, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    drawn = means.repeat_interleave(20, 0) + noise @ white.inverse()
+    weight = regress(embed(drawn), torch.eye(6).double().repeat_interleave(20, 0))
+    torch.testing.assert_close(logits, embed(F.normalize(test)) @ weight, rtol=0, atol=5e-3)
 
 
 def test_ncm_is_the_cosine_to_each_mean():

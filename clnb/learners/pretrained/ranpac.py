@@ -12,7 +12,7 @@ from clnb.learners.base import Learner, Observe
 from clnb.learners.parts.closed_form import ClosedForm
 from clnb.learners.parts.networks import with_corrections
 from clnb.learners.parts.ranges import Around
-from clnb.models.readouts import RandomRidge
+from clnb.models.readouts import ClassMeans, RandomRidge
 from clnb.settings import Count, Rate, Width
 
 PHOTOS = ("cifar100_10", "split_cifar100", "online_cifar100", "split_mini_imagenet", "core50")
@@ -53,7 +53,7 @@ class RanPAC(ClosedForm):
     def _needs_boundaries(cls, settings: Mapping[str, Any]) -> bool:
         return bool(settings["adapt"])
 
-    def make_classifier(self, width: int) -> RandomRidge:
+    def make_classifier(self, width: int) -> ClassMeans:
         return RandomRidge(width, self.units, self.ridge)
 
     def build(self) -> None:
