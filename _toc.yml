@@ -24,7 +24,7 @@ parts:
     chapters:
       - glob: notebooks/4[0-47]*
       - glob: notebooks/5[034]*
-      - glob: notebooks/70*
+      - glob: notebooks/7[0-3]*
       - file: book/not_run
         sections:
           - glob: notebooks/4[5689]*

@@ -63,6 +63,9 @@ BENCHMARKS = {
     "online_cifar100": "Online CIFAR-100",
     "split_mini_imagenet": "Split miniImageNet",
     "cifar10_100": "CIFAR-10, then CIFAR-100",
+    "split_cifar10": "Split CIFAR-10",
+    "tiny_imagenet": "Tiny ImageNet",
+    "pacs": "PACS",
     "permuted_digits": "Permuted digits",
     "split_digits": "Split digits",
 }
@@ -74,6 +77,7 @@ BACKBONES = {
     "resnet18_slim": "a slim ResNet-18",
     "resnet18": "ResNet-18",
     "resnet32": "ResNet-32",
+    "resnet18.a1_in1k": "ResNet-18, pretrained on ImageNet",
     "facebook/dinov2-small": "DINOv2-small, pretrained without labels on 142 million web photos",
     "vit_small_patch16_224.augreg_in21k_ft_in1k": "ViT-S/16, pretrained on ImageNet-21k's labels",
 }
