@@ -241,7 +241,7 @@ def _size(record: Record) -> tuple[Any, ...]:
     shared = [settings.get(name) for name in ("tasks", "fraction", "backbone", "image_size")]
     if pretrained_base(record):  # a closed form has no epochs, and each can answer among all
         return (
-            "class" if "task_unknown" in record["also"] else "task",
+            "class" if "task_unknown" in record["also"] else settings["scenario"],
             record["fingerprint"],
             *shared,
         )
