@@ -1,6 +1,8 @@
 """Continual learning: teaching a network new tasks without losing the old ones."""
 
 import importlib
+import os
+import sys
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
     from clnb.experiment.storage import load, save
     from clnb.learners import Learner
     from clnb.models import calibrate
+
+if "torch" not in sys.modules:  # it reads this once, as it loads. `threads.py` has the reason.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 # Each name loads on first use, so that a command starts before PyTorch has.
 _HOMES = {

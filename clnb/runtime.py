@@ -15,6 +15,7 @@ from clnb.allocator import reuse_freed_memory
 from clnb.errors import InputError
 from clnb.models.response_norm import ResponseNorm
 from clnb.settings import Count, checked, declared
+from clnb.threads import sleep_while_waiting
 
 LOSS_SCALES = (1024, 32, 1)
 
@@ -52,6 +53,8 @@ class Runtime:
             defaults["channels_last"] |= settings["precision"] != "float32"
         runtime = cls(str(chosen), **checked(declared(cls), defaults | settings))
         _check_precision(runtime, chosen)
+        if runtime.threads > 1:
+            sleep_while_waiting()
         if runtime.capture and chosen.type != "cuda":
             raise InputError(f"capture=true needs a CUDA device, and this run is on {chosen}.")
         return runtime
@@ -154,12 +157,6 @@ class Runtime:
         finally:
             for setting in before:
                 setattr(*setting)
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, which can be fewer than the machine has."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
 
 
 def _scaled_gradients(loss: Tensor, weights: list[Tensor]) -> list[Tensor | None]:

@@ -37,8 +37,9 @@ ADDED_SETTINGS: dict[str, dict[str, Any]] = {
     | {"joint_statistics": False, "fresh_views": False},
     "CCLL": {"module_init": "random", "gate_rate": 1.0, "gate_decay": True, "gate_place": "conv"},
     "CCLLPlus": {"schedule": "one_cycle", "average": 0.0, "zero_head": False, "shortlist": 3}
-    | {"router_units": 5000, "adapt": False},
+    | {"router_units": 5000, "adapt": False, "correct_dense": False},
     "CTNPlus": {"every_block": False},
+    "DGR": {"soft_labels": False},
     "ERPlus": {"adjust_logits": False, "discriminant": False, "distort": 0.0},
     "L2P": {"gentle": False},
     "ICaRLTask": {"fixed_memory": False},
@@ -248,6 +249,10 @@ def checkpoint(about: Record, method: type, today: Record, stated: set[str]) -> 
 _MOVED_DEFAULTS = {
     "ERPlus": ("replay_batch", "strength", "weight_decay"),
     "Plus": ("lr", "momentum"),
+    "CCLL": ("lr",),
+    "CCLLPlus": ("optimiser", "momentum", "correct_dense"),
+    "DGR": ("lr", "soft_labels"),
+    "EFT": ("backbone",),
     "ClosedForm": ("backbone", "shrinkage"),
 }
 

@@ -133,6 +133,7 @@ def _protocol(name: str, shape: Sequence[int], form: Form, defaults: dict[str, A
         protocol,
         defaults=suited | defaults,
         stated={setting: defaults[setting] for setting in OF_THE_METHOD if setting in defaults},
+        own=True,
         like="permuted_mnist" if flat else "split_cifar100",
     )
 

@@ -55,6 +55,8 @@ class Protocol:
     """Further defaults that come with a backbone, such as LeNet's schedule."""
     like: str | None = None
     """The benchmark whose tuned settings a method borrows, where it has none for this one."""
+    own: bool = False
+    """Whether the data is the user's, so that nobody has tuned a method on it."""
     tuning_tasks: int = 0
     """Tasks set apart for choosing settings. With none, tuning holds out training data."""
     paper_backbones: tuple[str, ...] = ()

@@ -19,8 +19,8 @@ from clnb.data.row_store import CachedRows
 from clnb.data.samples import Samples, fingerprint
 from clnb.data.source import ImageSet, Source
 from clnb.errors import InputError
-from clnb.runtime import usable_cores
 from clnb.settings import Size, checked
+from clnb.threads import usable_cores
 
 MOST_WORKERS = 8
 

@@ -12,7 +12,7 @@ from clnb.data import BENCHMARKS, Benchmark, Options, Protocol, find_benchmark, 
 from clnb.errors import InputError
 from clnb.experiment.identity import own_rules
 from clnb.experiment.own_code import own_code
-from clnb.learners import Learner, find_method, method_name
+from clnb.learners import Learner, find_method, method_name, methods
 from clnb.learners.parts.class_checks import not_a_setting
 from clnb.models import BACKBONES
 from clnb.models.backbones import MLPS, family
@@ -78,6 +78,8 @@ class Setup:
         options = Options.resolve(protocol, **defaults | stream)
         options = replace(options, data_seed=_data_seed(benchmark, seed, options.data_seed))
         protocol = options.apply(protocol)
+        if found in methods().values():  # a user's subclass may have its own use for any setting
+            found._refuse_idle(protocol, learner)
         learner, runtime = found.resolve(protocol, learner), checked(owners[2], runtime)
         return cls(found, benchmark, seed, protocol, options, learner, runtime, frozenset(settings))
 

@@ -1,6 +1,5 @@
 """The base class of every method."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -86,12 +85,6 @@ class Learner(Configured, nn.Module):
                 self.protocol = input_form.as_network_takes(self.protocol, self.backbone)
             self.reseed("build")
             self.build()
-        if "optimizer" in vars(self) and type(self).begin_task is Learner.begin_task:
-            warnings.warn(
-                f"{type(self).__name__}.build makes self.optimizer, and each task replaces it. "
-                "Override make_optimizer, or set optimiser=.",
-                stacklevel=2,
-            )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, nn.Module | nn.Parameter) and name in vars(self).get("settings", ()):
@@ -153,6 +146,8 @@ class Learner(Configured, nn.Module):
 
     def train_on(self, task: Task) -> None:
         """The phases of one task. Only a method with several of them overrides this."""
+        if not self.specs and type(self).begin_task is Learner.begin_task:
+            class_checks.refuse_early_optimiser(self)
         self.grow(task.spec)
         self.begin_task(task)
         self.fit(task)

@@ -11,7 +11,7 @@ from clnb.learners.parts import class_checks
 from clnb.learners.parts.optimisers import ADAM_DEFAULTS, Optimiser, Schedule
 from clnb.learners.parts.ranges import Around, Range
 from clnb.models import Stem
-from clnb.models.backbones import check_name, family, is_pretrained
+from clnb.models.backbones import MLPS, RESNETS, check_name, family, is_pretrained
 from clnb.models.pretrained import DEFAULT
 from clnb.settings import Count, Rate, Share, Strength, checked, declared
 
@@ -49,8 +49,8 @@ class Configured:
     """A safetensors file with a pretrained network's weights, in place of a download."""
 
     defaults: ClassVar[dict[str, dict[str, Any]]] = {}
-    """Settings for a benchmark by its name, for all `"online"` or all `"epochs"` ones, or for any
-    `"pretrained"` backbone."""
+    """Settings for a benchmark by its name, for all `"online"` or all `"epochs"` ones, for a user's
+    `"own"` data, for that on an MLP (`"own mlp"`), or for any `"pretrained"` backbone."""
     search_space: ClassVar[dict[str, Range]] = {"lr": Around(5)}
     """What `clnb.compare` tunes. A subclass's entries join these, and `None` takes one out."""
     needs_boundaries: ClassVar[bool | None] = None
@@ -69,6 +69,16 @@ class Configured:
         return {name: choices for name, choices in space.items() if choices is not None}
 
     @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        """For groups of settings, whether they would do nothing here. A run then refuses them."""
+        backbone, in_steps = settings["backbone"], settings["schedule"] == "steps"
+        return {
+            "stem block_relu": backbone not in [*RESNETS],
+            "milestones": not in_steps,
+            "decay": not (in_steps and settings["milestones"]),
+        }
+
+    @classmethod
     def resolve(
         cls, protocol: Protocol, settings: Mapping[str, Any], check: bool = True
     ) -> dict[str, Any]:
@@ -83,10 +93,14 @@ class Configured:
         for name in settings.keys() - kinds:
             raise class_checks.not_a_setting(cls, name, kinds)
         given = protocol.stated | checked(kinds, settings)
-        places = ["online" if protocol.online else "epochs", protocol.like, protocol.name]
+        places = ["online" if protocol.online else "epochs", protocol.like]
+        places += ["own"] if protocol.own else []
+        backbone = (protocol.defaults | cls._own_defaults([*places, protocol.name]) | given).get(
+            "backbone"
+        )
+        places += ["own mlp"] if protocol.own and backbone in [*MLPS] else []
+        places += [protocol.name, "pretrained" if is_pretrained(backbone) else None]
         own = cls._own_defaults(places)
-        if is_pretrained((own | given).get("backbone")):
-            own = cls._own_defaults([*places, "pretrained"])
         own = _overlaid(own | _budget(protocol, kinds, own, given), given)
         values = vars(Configured) | protocol.defaults_for(family(own.get("backbone"))) | own
         values = checked(kinds, {name: values[name] for name in kinds})
@@ -94,6 +108,19 @@ class Configured:
             cls._check_network(values)
             cls._check_protocol(protocol, values)
         return values
+
+    @classmethod
+    def _refuse_idle(cls, protocol: Protocol, given: Mapping[str, Any]) -> None:
+        """Refuse a setting that was given another value than its default, and would do nothing."""
+        values = cls.resolve(protocol, given)
+        idle = cls._idle_settings(values | {"scenario": protocol.scenario})
+        for name in (n for names, so in idle.items() if so for n in names.split() if n in given):
+            others = {n: value for n, value in given.items() if n != name}
+            if values[name] != cls.resolve(protocol, others, check=False)[name]:
+                raise InputError(
+                    f"{name}={given[name]!r} would do nothing for {cls.__name__} with these "
+                    f"settings, on the backbone {values['backbone']}. Leave it out."
+                )
 
     @classmethod
     def _own_defaults(cls, places: Sequence[str | None]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from clnb.learners.configured import Configured
 from clnb.settings import declared
 
 PLACES = {"online": "in one pass", "epochs": "over many epochs", "pretrained": "when pretrained"}
+PLACES |= {"own": "on your own data", "own mlp": "on your own data with an MLP"}
 
 
 class Setting(NamedTuple):

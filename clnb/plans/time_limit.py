@@ -8,7 +8,8 @@ import torch
 from clnb.errors import InputError
 from clnb.plans.grid import Run
 from clnb.plans.summary import Item
-from clnb.runtime import Runtime, usable_cores
+from clnb.runtime import Runtime
+from clnb.threads import usable_cores
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 BYTES_A_RUN = 4e9  # of a card's memory: ResNet-18 on CIFAR with its data, and CUDA's own share

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -133,3 +134,14 @@ def test_the_list_is_of_the_real_methods_and_benchmarks():
     real = {name: m.__doc__.partition("\n")[0] for name, m in clnb.learners.methods().items()}
     assert summaries.methods() == real
     assert list(summaries.BENCHMARKS) == list(clnb.data.BENCHMARKS)
+
+
+def test_threads_sleep_while_they_wait_whichever_is_imported_first():
+    without = {name: value for name, value in os.environ.items() if not name.startswith("OMP_")}
+
+    def printed(program):
+        return subprocess.check_output([sys.executable, "-c", program], env=without, text=True)
+
+    assert printed("import clnb, os; print(os.environ['OMP_WAIT_POLICY'])") == "passive\n"
+    late = "import torch, threading, clnb; torch.set_num_threads(2); clnb.runtime.Runtime.choose()"
+    assert printed(f"{late}; print(threading.active_count(), torch.get_num_threads())") == "2 2\n"

@@ -126,8 +126,8 @@ def test_an_optimiser_from_before_the_heads_says_why_it_cannot_train_them():
 
     with pytest.raises(InputError, match="begin_task"):
         trained(Stale, tiny())
-    with pytest.warns(UserWarning, match="make_optimizer"):
-        Replaced(tiny())
+    with pytest.raises(InputError, match="make_optimizer"):
+        trained(Replaced, tiny())
 
 
 @pytest.mark.parametrize("kind", [Ring, Reservoir, Herding])

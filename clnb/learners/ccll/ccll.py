@@ -1,6 +1,6 @@
 """Calibrating CNNs for Lifelong Learning (Singh, Verma, Mazumder, Carin and Rai, NeurIPS 2020)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 import torch
@@ -22,6 +22,7 @@ from clnb.learners.parts.task_inference import (
 )
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.models import Calibrated, calibrate, evaluating
+from clnb.models.backbones import MLPS
 from clnb.models.calibration import Calibration, Init, Norm, gate_after_norms
 from clnb.settings import Rate, Repeats, Share, Size, Width
 
@@ -44,10 +45,14 @@ class CCLL(PerTaskLearner):
     own (`norm`). The paper needs the task at test time, and here it can also be inferred: by the
     lowest entropy (`entropy`), from a density over each task's features (`task_unknown`), or from
     both with the features' length (`relative`), which is what `predict` uses.
+
+    Defaults: the benchmark's. On an MLP only scales and a head are trained, which need a higher
+    rate. The one for your own data was chosen on held-out digits.
     """
 
     name = "ccll"
     search_space = {"weight_decay": Around(10)}
+    defaults = {"own mlp": {"lr": 0.2}}
 
     alpha: Width = 1
     """Channels in a group of the spatial module."""
@@ -79,6 +84,18 @@ class CCLL(PerTaskLearner):
     """The share of that data set's training images to use."""
     density_rank: Size | None = 16
     """Directions kept of each task's features, to infer the task. `None` keeps no density."""
+
+    @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        dense = settings["backbone"] in [*MLPS]
+        no_spatial, no_gate = dense or not settings["spatial"], dense or not settings["channel"]
+        return super()._idle_settings(settings) | {
+            "spatial channel norm": dense,
+            "alpha": no_spatial,
+            "beta gate_rate gate_decay gate_place": no_gate,
+            "module_init": no_spatial and no_gate,
+            "pretrain_epochs pretrain_fraction": not settings["pretrain"],
+        }
 
     def build(self) -> None:
         if self.pretrain:

@@ -1,6 +1,7 @@
 """CCLL's promises, kept with other modules and another schedule."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -32,18 +33,19 @@ class CCLLPlus(CCLL):
     Citation: this project's own, on Singh et al., NeurIPS 2020. The correction follows RKR (Singh
     et al., CVPR 2021), and the schedule Smith and Topin, arXiv 1708.07120, 2017.
 
-    Departures: it has no paper. Each change to CCLL has a setting that undoes it. Dense layers are
-    only scaled, as in CCLL, so it suits ResNets better than LeNet.
+    Departures: it has no paper. Each change to CCLL has a setting that undoes it. Without
+    `correct_dense`, dense layers are only scaled, as in CCLL.
 
     Defaults: compared on held-out training images of `cifar100_10`, with three tasks, short
     schedules and one seed; its chapter shows which. DINOv2's were compared on held-out images too,
-    with a quarter of the data. Other benchmarks are untuned.
+    with a quarter of the data, and an MLP's on held-out digits. Other benchmarks are untuned.
     """
 
     name = "ccll_plus"
     defaults = {
         "pretrained": {"frozen": True, "open_blocks": 4, "rank": 4, "lr": 0.002, "norm": "frozen"}
-        | {"density_rank": None, "average": 0.25, "zero_head": True}
+        | {"density_rank": None, "average": 0.25, "zero_head": True},
+        "own mlp": {"correct_dense": True, "optimiser": "sgd", "lr": 0.2, "momentum": 0},
     }
 
     lr = 0.005
@@ -57,6 +59,8 @@ class CCLLPlus(CCLL):
     """Of each kernel's correction. With 0 there is none."""
     optimiser: Optimiser = "adam"
     """With `"adam"`, `momentum` is β₁."""
+    correct_dense: bool = False
+    """Whether dense layers get a correction too. A pretrained network's always do."""
     mirror_test: bool = True
     """Whether an answer averages an image and its mirror, where training mirrors images too."""
     average: Share = 0
@@ -71,6 +75,11 @@ class CCLLPlus(CCLL):
     adapt: bool = False
     """Whether the tasks are ranked through the first task's corrections. That costs a pass."""
 
+    @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        routed = is_pretrained(settings["backbone"]) and settings["frozen"]
+        return super()._idle_settings(settings) | {"shortlist router_units adapt": not routed}
+
     def build(self) -> None:
         super().build()
         self.averages = WeightAverage(self.average) if self.average else None
@@ -82,7 +91,8 @@ class CCLLPlus(CCLL):
 
     def make_network(self) -> Calibrated:
         network = super().make_network()
-        return correct(network, self.rank, is_pretrained(self.backbone)) if self.rank else network
+        dense = self.correct_dense or is_pretrained(self.backbone)
+        return correct(network, self.rank, dense) if self.rank else network
 
     def plain_twin(self) -> Backbone:
         """The backbone with no task's modules. It shares the frozen weights."""

@@ -1,9 +1,13 @@
 """Efficient Feature Transformations (Verma, Liang, Mehta, Rai and Carin, CVPR 2021)."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 from torch import Tensor, nn
 
+from clnb.data import Task
+from clnb.errors import InputError
 from clnb.learners.ccll.ccll import CCLL
 from clnb.models import Calibrated
 from clnb.models.calibration import groups_of
@@ -29,6 +33,7 @@ class EFT(CCLL):
     """
 
     name = "eft"
+    defaults = {"own mlp": {"backbone": "lenet", "lr": 0.03}}
 
     alpha: Width = 8
     """Channels in a group of the 3×3 convolution."""
@@ -38,6 +43,15 @@ class EFT(CCLL):
     """Whether there is the 3×3 convolution."""
     channel: bool = True
     """Whether there is the 1×1 convolution. Without it, the maps pass by unchanged."""
+
+    @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        return super()._idle_settings(settings) | {"gate_rate gate_decay gate_place": True}
+
+    def begin_task(self, task: Task) -> None:
+        if not (task.index or any(isinstance(m, Transformation) for m in self.modules())):
+            raise InputError("EFT transforms convolutions, and this network has none. Use ccll.")
+        super().begin_task(task)
 
     def make_network(self) -> Calibrated:
         sizes = self.alpha * self.spatial, self.beta * self.channel

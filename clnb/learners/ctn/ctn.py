@@ -4,7 +4,7 @@ Equation numbers are the paper's. Where its text and its released code differ, t
 code's, which made the paper's figures, and the text's version is a setting.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, Literal
@@ -78,6 +78,13 @@ class CTN(Replaying):
     """KL(stored ‖ current) averaged over classes, or KL(current ‖ stored) summed over them."""
     soft_labels: Literal["training", "evaluation"] = "training"
     """The mode of batch norm while soft labels are computed."""
+
+    @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        return super()._idle_settings(settings) | {
+            "semantic_share semantic_batch outer_lr routing": not settings["bilevel"],
+            "temperature cloning soft_labels": not settings["strength"],
+        }
 
     def build(self) -> None:
         super().build()

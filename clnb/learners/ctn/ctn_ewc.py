@@ -1,5 +1,8 @@
 """CTN with EWC in place of behavioural cloning (Table 8 of its paper)."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from torch import Tensor
 
 from clnb.data import Task
@@ -12,8 +15,7 @@ from clnb.settings import Strength
 class CTNEWC(CTN):
     """CTN whose inner step adds EWC's penalty to replay, in place of cloning.
 
-    The penalty holds the base network and the heads. The controller is free. The settings of the
-    cloning term (`temperature`, `cloning` and `soft_labels`) have no effect.
+    The penalty holds the base network and the heads. The controller is free.
 
     Citation: Pham et al., Contextual Transformation Networks for Online Continual Learning, ICLR
     2021, Appendix D.
@@ -31,6 +33,10 @@ class CTNEWC(CTN):
 
     strength: Strength = 10
     """λ of EWC's penalty."""
+
+    @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        return super()._idle_settings(settings) | {"temperature cloning soft_labels": True}
 
     def build(self) -> None:
         super().build()

@@ -46,7 +46,7 @@ def check_class(method: type, kinds: Mapping[str, Any], benchmark: str) -> None:
                         f"{place} has {name}, which is the benchmark's: pass it to run."
                     )
                 raise not_a_setting(method, name, kinds, f"setting in {place}:")
-            known = [*BENCHMARKS, "online", "epochs", "pretrained", benchmark]
+            known = [*BENCHMARKS, "online", "epochs", "own", "own mlp", "pretrained", benchmark]
             if where not in known and (near := get_close_matches(where, known, 1, 0.85)):
                 warnings.warn(f"{place} names {where!r}. Did you mean {near[0]!r}?", stacklevel=4)
 
@@ -61,6 +61,15 @@ def not_a_setting(method: type, name: str, known: Any, what: str = "setting") ->
         f"{method.__name__}.{name} is not a setting until you annotate it: "
         f"`{name}: {type(value).__name__} = {value!r}`."
     )
+
+
+def refuse_early_optimiser(learner: torch.nn.Module) -> None:
+    """An optimiser that `build` made would never be used."""
+    if "optimizer" in vars(learner):
+        raise InputError(
+            f"{type(learner).__name__}.build makes self.optimizer, and each task replaces it. "
+            "Override make_optimizer, or set optimiser=."
+        )
 
 
 def guard_optimisers(learner: torch.nn.Module) -> None:

@@ -1,6 +1,8 @@
 """What `ncm`, `slda` and `ranpac` share: frozen features, and a classifier that only counts."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -28,12 +30,17 @@ class Readout(Network):
 
 
 class ClosedForm(Learner):
-    """A subclass gives `make_classifier`. No gradient is taken, so no optimiser's setting acts."""
+    """A subclass gives `make_classifier`. No gradient is taken."""
 
     scenarios = ("class",)
     search_space = {"lr": None}
 
     backbone, frozen = DEFAULT, True
+
+    @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        training = "lr momentum weight_decay optimiser schedule milestones decay rank"
+        return super()._idle_settings(settings) | {training: not settings.get("adapt")}
 
     def make_classifier(self, width: int) -> ClassMeans:
         """The classifier for features of this width."""

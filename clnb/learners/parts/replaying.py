@@ -1,6 +1,6 @@
 """The memory's settings that all replay methods share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from clnb.data import Batch
 from clnb.learners.base import Learner
 from clnb.memories import Fixed, Memory, Ring
 from clnb.memories.fixed import WriteRule
+from clnb.models.backbones import MLPS
 from clnb.settings import Slots
 
 
@@ -29,6 +30,13 @@ class Replaying(Learner):
     """Whether batch norm treats new and replayed samples as one batch."""
     fresh_views: bool = False
     """Whether each of a batch's `updates` augments it anew."""
+
+    @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        return super()._idle_settings(settings) | {
+            "joint_statistics": settings["backbone"] in [*MLPS, "lenet"],  # they have no batch norm
+            "fresh_views": settings.get("updates") == 1,
+        }
 
     def new_memory(self, slots: int, growing: type[Memory] = Ring) -> Any:
         """A memory of `slots` in all, or else the method's `growing` kind with `slots` a task."""

@@ -80,6 +80,7 @@ def unregistered(learner: Any) -> Iterator[str]:
     for path, part in learner.named_modules():
         for name, value in _attributes(part).items():
             given = part is learner and name in _NEVER_FROM_A_FILE
+            given |= isinstance(part, nn.RNNBase) and name == "_flat_weights"  # made at each pass
             if name in vars(part).get("_constants", ()):  # the user's own code makes it again
                 given = isinstance(value, Tensor) and checksum(value) == part._constants[name]
             if not given and hides_state(value, set()):

@@ -28,16 +28,21 @@ class DGR(Learner):
     head a task, each drawn image is labelled by one earlier head, where that form asks them all.
 
     Defaults: that form's generator and its rate. The classifier's are the benchmark's, untuned.
+    On your own data the generator may get few steps, and hard labels on its poor images would ruin
+    the old heads. So the labels are soft there, which was chosen on held-out digits.
     """
 
     name = "dgr"
     needs_boundaries = True
+    defaults = {"own": {"soft_labels": True}, "own mlp": {"lr": 0.1}}
     search_space = {"generator_lr": Around(3)}
 
     latents: Count = 100
     """The length of the generator's code."""
     generator_lr: Rate = 0.001
     """The rate of the generator's own Adam."""
+    soft_labels: bool = False
+    """Whether a drawn image gets the old classifier's probabilities, and not only its answer."""
 
     def build(self) -> None:
         super().build()
@@ -60,7 +65,11 @@ class DGR(Learner):
         """Images from the last generator, with the labels that the last classifier gives them."""
         x = self.old_generator(count)
         tasks = torch.randint(len(self.specs) - 1, (count,), device=x.device)
-        return Batch(x, self.old_net(x, tasks).argmax(1), tasks)
+        logits = self.old_net(x, tasks)
+        if not self.soft_labels:
+            return Batch(x, logits.argmax(1), tasks)
+        unmet = self.net.heads.weight.shape[1] - logits.shape[1]
+        return Batch(x, F.pad(logits.softmax(1), (0, unmet)), tasks)
 
     def observe(self, batch: Batch) -> Tensor:
         tasks = len(self.specs)

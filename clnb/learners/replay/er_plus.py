@@ -1,5 +1,8 @@
 """The control for `ctn_plus`, and our best one-pass method among all classes."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -48,6 +51,12 @@ class ERPlus(Plus, ERDistill):
     """The share of each replayed batch that is cropped and recoloured, as SCR's copies are."""
 
     new_classes: Tensor
+
+    @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        return super()._idle_settings(settings) | {
+            "adjust_logits discriminant": settings["scenario"] != "class"
+        }
 
     def build(self) -> None:
         super().build()

@@ -1,6 +1,8 @@
 """GDumb (Prabhu, Torr and Dokania, ECCV 2020)."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -40,6 +42,12 @@ class GDumb(Replaying):
     """Passes over the memory that train each new network."""
     replay_batch: Count = 16
     """Stored samples in a step."""
+
+    @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        return super()._idle_settings(settings) | {
+            "schedule milestones decay joint_statistics fresh_views": True
+        }
 
     def build(self) -> None:
         super().build()
