@@ -234,7 +234,7 @@ def as_images(images: Any, shape: Sequence[int], form: Form | None = None) -> Te
     array = as_array(images)
     several = same_shape(array.shape[1:], shape) or array.ndim > max(3, len(shape))
     samples = array if several and not picture else array[None]
-    # A learner from the first release has no form. It took all but bytes as they came.
+    # With no form, all but bytes are taken as they come.
     as_trained = form or Form("floats", -np.inf, np.inf)
     laid_out = samples.shape[1:] == tuple(shape)
     as_is = laid_out and not as_trained.unit and samples.dtype.name not in ("uint8", "uint16")

@@ -129,7 +129,7 @@ class Learner(Configured, nn.Module):
 
     def observe(self, batch: Batch) -> Tensor:
         """Learn from one batch and return the loss."""
-        raise class_checks.NoObserve(f"{type(self).__name__} needs an observe(self, batch) method.")
+        raise InputError(f"{type(self).__name__} needs an observe(self, batch) method.")
 
     def end_task(self, task: Task) -> None:
         """Whatever the method does once a task has ended."""

@@ -17,7 +17,7 @@ from clnb.settings import Count, Rate, Share, Strength, checked, declared
 
 
 class Configured:
-    """The settings that all methods share. A subclass adds its own as annotated attributes."""
+    """The part of `Learner` that holds its settings. A subclass adds annotated attributes."""
 
     lr: Rate = 0.03
     """The learning rate."""
@@ -148,8 +148,7 @@ class Configured:
 
     @classmethod
     def supports(cls, scenario: str) -> bool:
-        """`domain` suits a method that can do without the task, and does not need one output a
-        class."""
+        """Whether it runs under a scenario. One that has `task` and `class` has `domain` too."""
         return {"task", "class"} <= set(cls.scenarios) or scenario in cls.scenarios
 
     @classmethod

@@ -16,10 +16,6 @@ _EVERY_LEARNER_HOLDS = {"net", "optimizer", "protocol", "rng", "runtime", "seed"
 _EVERY_LEARNER_HOLDS |= {"specs", "training"}
 
 
-class NoObserve(InputError, NotImplementedError):
-    """A method that says nothing of how it learns."""
-
-
 def check_class(method: type, kinds: Mapping[str, Any], benchmark: str) -> None:
     """Check the names of a class's settings and of its `defaults`."""
     for name in kinds:

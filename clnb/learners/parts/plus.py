@@ -82,10 +82,6 @@ class Plus(Learner):
         with evaluating(self) if self.fresh_statistics else nullcontext():
             super().end_task(task)
 
-    def weights_and_averages(self) -> list[tuple[Tensor, Tensor]]:
-        """Each weight, detached, beside its average over the current task."""
-        return self.averages.beside(self)
-
     @torch.no_grad()
     def measure_statistics(self) -> None:
         """Replace batch norm's running statistics by those of all the stored samples."""
