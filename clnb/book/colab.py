@@ -30,7 +30,7 @@ def describe_device(device: str | None = None) -> str:
     """Which device a run would get, and how to get a better one."""
     chosen = Runtime.choose(device).device
     about = hardware(chosen)
-    advice = " For a GPU: Runtime, Change runtime type." * (chosen == "cpu" and in_colab())
+    advice = " For a GPU: Runtime, Change runtime type." if chosen == "cpu" and in_colab() else ""
     return f"Device: {chosen} ({about['gpu'] or about['processor']}).{advice}"
 
 

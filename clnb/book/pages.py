@@ -15,11 +15,14 @@ from clnb.data.catalogue import find_benchmark
 from clnb.experiment.records import Record, headline
 from clnb.plans.notebooks import shipped_notebooks
 from clnb.report.drawing import show, style
-from clnb.report.figures import plot_matrix
+from clnb.report.figures import plot_frontier, plot_matrix
 from clnb.report.loading import Records, load, select
 from clnb.report.runs import pretrained_base, sections
 from clnb.report.tables import Table
 from clnb.report.widgets import compare_methods
+
+FRONTIERS = ("split_cifar100", "online_cifar100")
+"""The benchmarks whose rankings also show what each accuracy costs."""
 
 
 def show_board(board: Board, table: bool = True) -> None:
@@ -43,6 +46,8 @@ def leaderboard_page(records: Sequence[Record]) -> None:
             title = f'<a href="{page.stem}.html">{board.title}</a>' if page else escape(board.title)
             display(HTML(f'<p class="clnb-board">{title}</p>'))
             show_board(board, table=False)
+            if benchmark in FRONTIERS and board is main[0]:
+                _frontier(board)
         shown = {entry.runs.method for board in main for entry in board.entries}
         for board in leaderboard.boards(benchmark, records):
             if board.entries[1:] and (
@@ -105,3 +110,10 @@ def _explorer(board: Board) -> None:
     if len(sections(alike)) == 1:
         display(Markdown("Choose a method, to see how each task fared after it was learned."))
         display(compare_methods(alike, {e.runs.label: e.name for e in board.entries}))
+
+
+def _frontier(board: Board) -> None:
+    racing = [entry for entry in board.entries if entry.runs.method not in names.REFERENCES]
+    records = [record for entry in racing for record in entry.shared.records]
+    alt = f"Each method's accuracy against its training FLOPs and seconds on {board.title}."
+    show(plot_frontier(select(records, scenario=board.scenario)), alt)

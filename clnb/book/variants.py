@@ -13,6 +13,7 @@ from clnb.report.loading import runs_of
 from clnb.report.runs import Runs, assignment, on_shared_seeds
 from clnb.report.scores import difference, flop_notes, plus_minus, summary
 from clnb.report.tables import seed_words, seeds_named
+from clnb.upgrade import counted_alike
 
 SPREADS = "± is the standard deviation of ACC, and the 95% interval of a paired difference."
 Variant = tuple[str, Mapping[str, Any]]
@@ -23,6 +24,7 @@ def variants(
     title: str, benchmark: str, rows: Sequence[Variant], records: Sequence[Record], **shared: Any
 ) -> Grid:
     """Each variant's accuracy, its paired difference from the first's, and its costs."""
+    records = counted_alike(records)
     found = [Runs(runs_of(m, benchmark, records, **shared | dict(own))) for m, own in rows]
     cells, commands = [], []
     for (method, own), runs in zip(rows, found, strict=True):

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from clnb import summaries
 from clnb.data import BENCHMARKS
 from clnb.errors import InputError, unknown
 from clnb.plans.grid import Run, check_count, expand, points
 from clnb.plans.notebooks import Notebook, shipped_notebooks
+from clnb.upgrade import renamed
 
 FORMAT = 1
 SHIPPED = Path(__file__).with_name("shipped")
@@ -30,11 +30,6 @@ class Plan:
             runs.setdefault(run.key, run)
         self.runs = list(runs.values())
         self.notebooks = list({n.name: n for n in self.notebooks + other.notebooks}.values())
-
-
-def shipped_plans() -> dict[str, str]:
-    """The name and description of each plan that comes with clnb."""
-    return summaries.plans()
 
 
 def read_plan(plan: str | Path) -> Plan:
@@ -135,7 +130,7 @@ def _anchored(run: Run, folder: Path) -> Run:
         file, _, name = _slashes(value, "").rpartition(":")
         return f"{(folder / Path(file).expanduser()).resolve()}:{name}"
 
-    settings = {name: anchor(value) for name, value in run.settings.items()}
+    settings = {name: anchor(value) for name, value in renamed(run.settings).items()}
     if isinstance(weights := settings.get("backbone_weights"), str) and weights != "null":
         settings["backbone_weights"] = str((folder / Path(weights).expanduser()).resolve())
     return replace(run, method=anchor(run.method), settings=settings)

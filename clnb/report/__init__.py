@@ -1,7 +1,7 @@
 """Tables, figures and widgets, drawn from records.
 
-`load`, `select`, `table` and `paired` work with the core install. The rest needs the `notebooks`
-extra, and is imported on first use.
+`load`, `select`, `table`, `paper_table` and `paired` work with the core install. The rest needs the
+`notebooks` extra, and is imported on first use.
 """
 
 import importlib
@@ -10,6 +10,7 @@ from typing import Any
 from clnb.extras import needs_extra
 from clnb.report.grid import Grid
 from clnb.report.loading import load, select
+from clnb.report.paper import paper_table
 from clnb.report.scores import Difference, paired
 from clnb.report.tables import Table, table
 
@@ -19,13 +20,14 @@ _LAZY = {
         "plot_matrix",
         "plot_over_tasks",
         "plot_cost",
+        "plot_frontier",
         "plot_setting",
         "plot_curves",
         "plot_confusion",
     ),
     "widgets": ("choose", "matrix_stepper", "compare_methods", "memory_slider"),
 }
-__all__ = ["Difference", "Grid", "Table", "load", "paired", "select", "table"]
+__all__ = ["Difference", "Grid", "Table", "load", "paired", "paper_table", "select", "table"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,8 @@
 """Figures drawn from records. Runs that cannot be compared go to separate panels."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,30 +11,25 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from clnb.errors import InputError, unknown
 from clnb.experiment.evaluate import Confusion
-from clnb.experiment.records import scenario_matrix
+from clnb.experiment.records import scenario_matrix, score_after, weights
+from clnb.metrics import mean_accuracy
 from clnb.report.drawing import COLOURS
 from clnb.report.loading import Records, as_records
-from clnb.report.runs import Runs, Section, sections
-from clnb.report.scores import COSTS, score, summary
+from clnb.report.runs import Runs, Section, asked, only_section, sections
+from clnb.report.scores import COSTS, flop_notes, score, summary
 
 ACC = "ACC (%), task known"
+MARKERS = "osD^vP<>"
 COST_NAMES = ("parameters", "stored bytes", "training FLOPs", "training seconds")
 
 
 def plain(text: str) -> str:
     """Text that matplotlib will not read as mathematics."""
     return text.replace("$", r"\$")
-
-
-def asked(runs: Runs) -> str:
-    """What the scenario's accuracy is among."""
-    return (
-        "among all classes" if runs.first["settings"].get("scenario") == "class" else "task known"
-    )
 
 
 def _wrapped(label: str) -> str:
@@ -120,16 +116,22 @@ def plot_over_tasks(records: Records) -> Figure:
     figure, panels = _panels(_sections(records))
     for ax, rows in panels:
         points = [
-            (row.label, after, np.array(scores[:after]).mean())
+            (row.label, task + 1, score_after(record, task))
             for row in rows
             for record in row.records
-            for after, scores in enumerate(scenario_matrix(record), 1)
-            if None not in scores[:after]
+            for task, scores in enumerate(scenario_matrix(record))
+            if None not in scores[: task + 1]
         ]
         sns.lineplot(**_marks(points), errorbar="sd", markers=True, dashes=False, ax=ax)
         ax.locator_params(axis="x", integer=True)
         _finish(ax, "tasks learned", f"accuracy so far (%), {asked(rows[0])}")
     return figure
+
+
+def _cost_label(cost: str, rows: list[Runs]) -> str:
+    notes = flop_notes(record for row in rows for record in row.records)
+    lines = textwrap.wrap(" ".join(notes), 42) if cost == "train_flops" else []
+    return "\n".join([COST_NAMES[COSTS.index(cost)], *lines])
 
 
 def plot_cost(records: Records, cost: str = "stored_bytes") -> Figure:
@@ -145,7 +147,44 @@ def plot_cost(records: Records, cost: str = "stored_bytes") -> Figure:
                 ax.set_xscale("log")
                 ax.xaxis.set_minor_formatter("")
             ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-        _finish(ax, COST_NAMES[COSTS.index(cost)], f"accuracy (%), {asked(rows[0])}")
+        _finish(ax, _cost_label(cost, rows), f"accuracy (%), {asked(rows[0])}")
+    return figure
+
+
+def plot_frontier(records: Records, published: Mapping[str, tuple[float, float]] = {}) -> Figure:
+    """Accuracy against training FLOPs and against seconds. A line joins what nothing beats on both.
+
+    Seconds are those of timed runs on the one machine that has most of them.
+
+    Args:
+        records: results or records of one benchmark and scenario.
+        published: other people's `(FLOPs, accuracy)` by name, which are marked as theirs.
+    """
+    section = only_section(records)
+    rows = section.rows
+    machines = Counter(row.hardware for row in rows if summary(row, "train_seconds"))
+    machine = max(machines, key=machines.__getitem__, default="no timed run")
+    figure, axes = plt.subplots(1, 2, figsize=(7, 3.6), sharey=True, layout="constrained")
+    for ax, cost in zip(axes, ("train_flops", "train_seconds"), strict=True):
+        comparable = [row for row in rows if cost == "train_flops" or row.hardware == machine]
+        means = [(summary(row, cost), summary(row, "score"), row) for row in comparable]
+        points = sorted((x[0], y[0], rows.index(row)) for x, y, row in means if x and x[0] and y)
+        best = [(x, y) for x, y, _ in points if all(b <= y for a, b, _ in points if a <= x)]
+        ax.step(*np.reshape(best, (-1, 2)).T, where="post", color="0.7", zorder=0)
+        for x, y, place in points:
+            look = {"marker": MARKERS[place % len(MARKERS)], "color": COLOURS[place % 7]}
+            ax.plot(x, y, linestyle="", label=plain(_wrapped(rows[place].label)), **look)
+        ax.set_xscale("log")
+        ax.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=EngFormatter(sep=""))
+        ax.minorticks_off()
+    for name, point in published.items():
+        axes[0].plot(*point, "kx", label="published, not our run")
+        axes[0].annotate(plain(name), point, (-4, 4), textcoords="offset points", ha="right")
+    axes[0].set(xlabel=_cost_label("train_flops", rows), ylabel=f"accuracy (%), {asked(rows[0])}")
+    axes[1].set(xlabel=plain(f"training seconds\n{machine}"))
+    keys = {line.get_label(): line for ax in axes for line in ax.get_legend_handles_labels()[0]}
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=4, fontsize=8)
+    figure.suptitle(plain(section.title), fontsize=10)
     return figure
 
 
@@ -182,7 +221,11 @@ def plot_curves(records: Records, task: int | None = None) -> Figure:
             plt.close(figure)
             raise InputError("These runs have no curves. Run them with eval_every=N.")
         points = [
-            (row.label_without("eval_every"), step, np.mean(each) if task is None else each[task])
+            (
+                row.label_without("eval_every"),
+                step,
+                mean_accuracy(each, weights(record)) if task is None else each[task],
+            )
             for row in rows
             for record in row.records
             for step, each in zip(*map(record["curves"].get, ("steps", "accuracy")), strict=True)

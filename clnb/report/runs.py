@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from clnb.data import BENCHMARKS
+from clnb.errors import InputError
 from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
 from clnb.learners import methods
 from clnb.models import BACKBONES
 from clnb.models.backbones import is_pretrained
 from clnb.report.loading import Records, as_records
-from clnb.upgrade import ADDED_OPTIONS
+from clnb.upgrade import ADDED_OPTIONS, counted_alike
 
 # Runs that differ in one of these saw different data or answered a different question.
 CONDITIONS = ("scenario", "tasks", "fraction", "tuning", "data_seed", "boundaries", "blur")
@@ -111,6 +112,12 @@ class Runs:
         return f"for s in {' '.join(map(str, seeds))}; do {run} $s; done"
 
 
+def asked(runs: Runs) -> str:
+    """What the scenario's accuracy is among."""
+    questions = {"class": "among all classes", "domain": "task not given"}
+    return questions.get(runs.first["settings"].get("scenario"), "task known")
+
+
 def on_shared_seeds(rows: Sequence[Runs]) -> list[Runs]:
     """The rows, cut down to the seeds that all of them have. If there are none, as they are."""
     shared = set.intersection(*(set(row.seeds) for row in rows)) if rows else set()
@@ -132,7 +139,7 @@ def sections(given: Records, varying: str | None = None) -> list[Section]:
     A `varying` setting, which a figure puts on an axis, divides no sections.
     """
     found: dict[str, list[Record]] = defaultdict(list)
-    for record in as_records(given):
+    for record in counted_alike(as_records(given)):
         settings = ADDED_OPTIONS | record["settings"]
         conditions = [settings.get(name) for name in CONDITIONS if name != varying]
         conditions.append(pretrained_base(record))
@@ -145,6 +152,14 @@ def sections(given: Records, varying: str | None = None) -> list[Section]:
         )
         for title, own in zip(titles, found.values(), strict=True)
     ]
+
+
+def only_section(records: Records) -> Section:
+    """The one section of records that a single picture can show."""
+    if len(found := sections(records)) != 1:
+        titles = "; ".join(section.title for section in found) or "none"
+        raise InputError(f"This takes records of one benchmark and scenario. Got: {titles}.")
+    return found[0]
 
 
 def _title(record: Record, varying: str | None) -> str:

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 from clnb import metrics
 from clnb.errors import InputError
-from clnb.experiment.records import Record, headline, scenario_matrix
-from clnb.report.loading import Records
+from clnb.experiment.records import Record, headline, scenario_matrix, weights
+from clnb.report.loading import Records, as_records
 from clnb.report.runs import Runs, mean_and_spread, sections
+from clnb.upgrade import counted_alike
 
 COSTS = ("parameters", "stored_bytes", "train_flops", "train_seconds")
+CHEAPER = "Some of these runs convolved small maps by a cheaper algorithm, and count fewer FLOPs."
+CACHED = "FLOPs and bytes leave out the frozen network. So do seconds, where a cache served it."
 
 
 def timed(record: Record) -> bool:
@@ -32,9 +35,8 @@ def flop_notes(records: Iterable[Record]) -> list[str]:
     """What the costs of these runs leave out, or count in another way."""
     records = list(records)
     cheaper = {_counted_cheaply(r) for r in records if _on_resnet(r)}
-    note = "Some of these runs convolved small maps by a cheaper algorithm, and count fewer FLOPs."
-    cached = "FLOPs and bytes leave out the frozen network. So do seconds, where a cache served it."
-    return [note] * (len(cheaper) > 1) + [cached] * any("cached_features" in r for r in records)
+    notes = [CHEAPER] if len(cheaper) > 1 else []
+    return [*notes, CACHED] if any("cached_features" in r for r in records) else notes
 
 
 def score(record: Record, name: str) -> float | None:
@@ -51,7 +53,9 @@ def score(record: Record, name: str) -> float | None:
         return None
     if name not in record["also"]:
         return record.get(name)
-    value = metrics.acc(record["also"][name])
+    value = metrics.mean_accuracy(
+        record["also"][name][-1], None if name == "top5" else weights(record)
+    )
     return None if math.isnan(value) else value
 
 
@@ -77,7 +81,8 @@ class Difference:
 
     mean: float
     margin: float | None
-    """Half the width of the interval (Student's t). One seed gives none."""
+    """Half the width of the interval (Student's t). One seed gives none, and so do two
+    methods that no seed changes."""
     seeds: list[int]
     confidence: float = 0.95
 
@@ -88,7 +93,8 @@ class Difference:
 
     def __str__(self) -> str:
         if self.margin is None:
-            return f"{self.mean:+.2f} (one seed, so no interval)"
+            runs = "one run each" if self.seeds[1:] else "one seed"
+            return f"{self.mean:+.2f} ({runs}, so no interval)"
         low, high = self.mean - self.margin, self.mean + self.margin
         interval = f"{100 * self.confidence:.3g}% interval {low:+.2f} to {high:+.2f}"
         return f"{self.mean:+.2f} ({interval}, {len(self.seeds)} seeds)"
@@ -99,7 +105,9 @@ def paired(first: Records, second: Records, name: str = "score") -> Difference:
 
     The `score` is ACC, but among all classes under `scenario=class`.
     """
-    sides = [sections(side) for side in (first, second)]
+    ours = as_records(first)
+    both = counted_alike(ours + as_records(second))
+    sides = [sections(side) for side in (both[: len(ours)], both[len(ours) :])]
     if any(len(side) != 1 or len(side[0].rows) != 1 for side in sides):
         raise InputError("Each side of a paired difference is one method with one set of settings.")
     a, b = (side[0].rows[0] for side in sides)
@@ -122,7 +130,7 @@ def difference(
     if not (seeds := sorted(a.keys() & b.keys())):
         return None
     mean, spread = mean_and_spread([a[seed] - b[seed] for seed in seeds])
-    if spread is None:
+    if spread is None or len({(a[seed], b[seed]) for seed in seeds}) == 1:
         return Difference(mean, None, seeds)
     return Difference(mean, margin_of(spread, len(seeds), confidence), seeds, confidence)
 

@@ -166,7 +166,8 @@ def _grid(section: Section, costs: bool) -> Grid:
     columns["Seeds"] = [seed_words(row.seeds) for row in rows]
     columns["Scale"] = [row.first["scale"] for row in rows]
 
-    note = "ACC, FM and LA are in percent, with the task known."
+    told = "not given" if rows[0].first["settings"].get("scenario") == "domain" else "known"
+    note = f"ACC, FM and LA are in percent, with the task {told}."
     if among_all:
         note = "Accuracy is in percent. Forgetting is among all classes, in points."
     if any(len(row.seeds) > 1 for row in rows):

@@ -10,11 +10,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from clnb.errors import InputError
+from clnb.experiment.records import score_after
 from clnb.experiment.run import run
 from clnb.report.drawing import COLOURS, SCREEN_DPI, image_tag
-from clnb.report.figures import asked, draw_matrix, mean_matrix, plain
+from clnb.report.figures import draw_matrix, mean_matrix, plain
 from clnb.report.loading import Records, as_records
-from clnb.report.runs import Runs, Section, sections
+from clnb.report.runs import Runs, Section, asked, only_section
 from clnb.report.scores import plus_minus, summary
 from clnb.report.tables import seed_list
 
@@ -60,13 +61,6 @@ def choose(
     return ipywidgets.VBox([control, stack])
 
 
-def _only_section(records: Records) -> Section:
-    if len(found := sections(records)) != 1:
-        titles = "; ".join(section.title for section in found) or "none"
-        raise InputError(f"A widget takes records of one benchmark and scenario. Got: {titles}.")
-    return found[0]
-
-
 def _two_panels(title: str) -> tuple[Figure, Any, Any]:
     # Fixed margins draw several times faster than a layout engine, and there are many views.
     margins = {"left": 0.07, "right": 0.98, "bottom": 0.15, "top": 0.85, "wspace": 0.35}
@@ -80,9 +74,14 @@ def _about(section: Section, row: Runs) -> str:
     return f"{section.title}; seeds {seed_list(row.seeds)}; {row.first['scale']} scale"
 
 
+def _mean_after_each_task(row: Runs) -> np.ndarray:
+    tasks = range(len(row.first["matrix"]))
+    return np.mean([[score_after(record, task) for task in tasks] for record in row.records], 0)
+
+
 def matrix_stepper(records: Records) -> ipywidgets.Widget:
     """Step through one method's accuracy matrix a task at a time, in at most twelve steps."""
-    section = _only_section(records)
+    section = only_section(records)
     if len(section.rows) != 1:
         raise InputError("Step through the matrix of one method with one set of settings.")
     row = section.rows[0]
@@ -91,7 +90,7 @@ def matrix_stepper(records: Records) -> ipywidgets.Widget:
 
     def views() -> Iterator[tuple[int, Figure]]:
         for step in np.unique(np.linspace(scored[0], scored[-1], MOST_STEPS).round().astype(int)):
-            mean = np.nanmean(matrix[step])
+            mean = _mean_after_each_task(row)[step]
             title = f"{row.label} after task {step + 1}: mean {mean:.1f}%\n{_about(section, row)}"
             figure, left, right = _two_panels(title)
             so_far = np.where(tasks[:, None] <= step + 1, matrix, np.nan)
@@ -112,10 +111,10 @@ def compare_methods(records: Records, names: Mapping[str, str] | None = None) ->
 
     `names` has shorter names for the rows' labels.
     """
-    section = _only_section(records)
+    section = only_section(records)
     matrices = [mean_matrix(row) for row in section.rows]
     tasks = np.arange(1, len(matrices[0]) + 1)
-    curves = [[matrix[i - 1, :i].mean() for i in tasks] for matrix in matrices]
+    curves = [_mean_after_each_task(row) for row in section.rows]
     lowest = min(90, min(map(np.nanmin, matrices)) // 10 * 10)
 
     def views() -> Iterator[tuple[str, Figure]]:
@@ -149,7 +148,7 @@ def memory_slider(records: Records | None = None, along: Sequence[str] = ()) -> 
             for method in ("er", "ctn")
             for slots in (10, 25, 50)
         ]
-    section = _only_section(having)
+    section = only_section(having)
     by_size: dict[int, dict[str, Runs]] = {}
     for row in section.rows:
         label = row.label_without("memory", *along)

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 import clnb
 from clnb.plans.grid import expand
 from clnb.plans.notebooks import shipped_notebooks
-from clnb.plans.plan import read_plan, shipped_plans
+from clnb.plans.plan import read_plan
+from clnb.summaries import plans as shipped_plans
 from tests.experiment.support import write_mine, write_plan
 
 TABLES = [name for name in shipped_plans() if "_table" in name or "_figure" in name]
@@ -37,11 +38,11 @@ def test_ctn_replays_no_more_than_one_tasks_episodic_memory():
 
 
 @pytest.mark.parametrize("benchmark_name", clnb.data.BENCHMARKS)
-def test_each_benchmark_has_a_notebook_that_takes_a_plans_parameters(benchmark_name):
+def test_each_benchmark_has_a_notebook_that_takes_runs_as_parameters(benchmark_name):
     cells = nbformat.read(shipped_notebooks()[benchmark_name], 4).cells
     [parameters] = [cell for cell in cells if "parameters" in cell.metadata.get("tags", [])]
     names = {line.partition(" =")[0] for line in parameters.source.splitlines()}
-    assert {"methods", "seeds", "settings", "results_dir", "runs", "device"} <= names
+    assert {"methods", "seeds", "settings", "results_dir", "device"} <= names
     assert f'benchmark = "{benchmark_name}"' in cells[-2].source
 
 
@@ -129,3 +130,9 @@ def test_a_slip_in_a_plan_is_named(tmp_path, content, message):
     (tmp_path / "plan.toml").write_bytes(content)
     with pytest.raises(clnb.InputError, match=message):
         read_plan(tmp_path / "plan.toml")
+
+
+def test_a_stored_plan_may_name_a_setting_as_it_was_then(tmp_path):
+    lines = 'methods = ["ccll_plus"]', "settings = { one_cycle = false }"
+    [run] = read_plan(write_plan(tmp_path, *lines, notebook="split_digits")).runs
+    assert run.settings == {"schedule": "steps"}

@@ -109,7 +109,7 @@ def test_a_page_with_no_records_says_not_run_beside_the_papers_figures(shown):
 def test_a_page_puts_the_best_method_first(shown):
     benchmark_page("permuted_digits", [record(), record("ctn", acc=90.0)])
     assert shown[0].data.startswith("**CTN comes first with 90.0%**")
-    assert "ranked: CTN 90.0, ER" in shown[1]["text/plain"]
+    assert "ranked on seed 0: CTN 90.0, ER" in shown[1]["text/plain"]
     assert [row[0] for row in shown[2].rows] == ["CTN", "ER"]
 
 
@@ -131,3 +131,15 @@ def test_a_memory_sweep_draws_the_scenarios_score(monkeypatch):
     (ax,) = report.memory_slider(records)[20].axes
     assert ax.patches[0].get_width() == 40 and "among all classes" in ax.get_xlabel()
     assert ax.get_title().startswith("20 slots in all")
+
+
+def test_the_frontier_joins_what_nothing_beats_and_times_one_machine():
+    def costing(method, acc, flops, processor="fast"):
+        costs = {"train_flops": flops, "train_seconds": flops / 10, "cpu_seconds": 2.0}
+        return record(method, acc=acc, fields=costs | {"hardware": {"processor": processor}})
+
+    records = [costing("er", 60.0, 10), costing("gem", 55.0, 20), costing("ctn", 70.0, 40, "slow")]
+    flops, seconds = report.plot_frontier(records, {"Theirs": (900, 75.0)}).axes
+    assert flops.lines[0].get_xydata().tolist() == [[10, 60], [40, 70]]
+    assert [line.get_label() for line in seconds.lines[1:]] == ["er", "gem"]
+    assert flops.lines[-1].get_label() == "published, not our run"

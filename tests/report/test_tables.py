@@ -168,3 +168,28 @@ def test_a_row_does_not_average_two_ways_of_counting_flops():
     assert "count fewer FLOPs" in shown
     alike = [run(0, 4 * 10**9, revision=1), run(1, 6 * 10**9, revision=1)]
     assert "5.00G" in str(report.table(alike, costs=True))
+
+
+def test_two_methods_that_no_seed_changes_have_no_interval():
+    a, b = (
+        [record(m, seed, acc) for seed in range(3)] for m, acc in (("ncm", 70.0), ("slda", 75.0))
+    )
+    assert not report.paired(a, b).clear and "one run each" in str(report.paired(a, b))
+
+
+def test_a_table_never_mixes_two_ways_of_counting():
+    also = {"task_unknown": [[85.0, None], [10.0, 50.0]]}
+    old = record("er", fields={"also": also}, scenario="class")
+    new = old | {
+        "method": "ewc",
+        "train_flops": 15 * 10**8,
+        "between_flops": 5 * 10**8,
+        "test_sizes": [30, 10],
+    }
+
+    def figures(*records):
+        rows = report.table(records).to_dicts()
+        return [(row["score"], row["acc_task_unknown"], row["train_flops"]) for row in rows]
+
+    assert figures(new) == [(20, 20, 1.5e9)]
+    assert figures(old, new) == [(30, 30, 1e9)] * 2 and report.paired(new, old).mean == 0

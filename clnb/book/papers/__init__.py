@@ -2,7 +2,7 @@
 
 from clnb.book.papers import counts, sweeps
 from clnb.book.papers.beside import beside
-from clnb.book.papers.matching import closest, closest_pair, pairs
+from clnb.book.papers.matching import closest, pairs
 from clnb.book.papers.published import Cell, paper
 from clnb.book.papers.scoreboard import how_firm, plot_tally, scoreboard, tally
 from clnb.book.papers.settling import settle
@@ -11,7 +11,6 @@ __all__ = [
     "Cell",
     "beside",
     "closest",
-    "closest_pair",
     "counts",
     "how_firm",
     "pairs",

@@ -9,6 +9,7 @@ from clnb.book import names
 from clnb.book.papers.beside import TOLERANCE
 from clnb.book.papers.matching import Match, closest, closest_timed, pairs, random_start
 from clnb.book.papers.noise import ENOUGH_SEEDS, Measured, gap, level
+from clnb.book.papers.noise import ONE_SEED as ONE_SEED
 from clnb.book.papers.published import Cell
 from clnb.experiment.records import Record
 from clnb.report.loading import select

@@ -138,13 +138,6 @@ def pairs(first: Cell, second: Cell, records: Sequence[Record]) -> list[tuple[Ma
     ]
 
 
-def closest_pair(
-    first: Cell, second: Cell, records: Sequence[Record]
-) -> tuple[Match, Match] | None:
-    """The most faithful of `pairs`, or `None` if there is none."""
-    return next(iter(pairs(first, second, records)), None)
-
-
 def _module_starts(match: Match) -> set[str]:
     """How CCLL's modules start in these runs. Runs without modules have no start."""
     settings = match.runs.first["settings"]
