@@ -2,15 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from clnb.data import Benchmark, Label, TaskSpec, to_float
+from clnb import seeds
+from clnb.data import Benchmark, Label, Samples, TaskSpec, to_float
+from clnb.data.batch import rows_on
+from clnb.experiment.holdings import left_as_it_was
 from clnb.learners import Learner
 from clnb.learners.parts import networks, task_intake
 from clnb.models import evaluating
@@ -73,7 +77,7 @@ def confusion(learner: Any, benchmark: Benchmark) -> Confusion:
 
 def answers(
     learner: nn.Module, benchmark: Benchmark, without_task: bool, tasks: slice = slice(None)
-) -> Iterator[dict[str, Tensor]]:
+) -> list[dict[str, Tensor]]:
     """For each learned task among `tasks`: its test images' `truth`, and each rule's answers.
 
     They are numbers of labels. Tasks may share labels, and the right label under another task is
@@ -98,25 +102,62 @@ def answers(
 
     columns = numbered(label for spec in learned for label in spec.labels)
     runtime = learner.runtime if isinstance(learner, Learner) else Runtime()
-    for theirs, spec in list(zip(benchmark.specs, specs, strict=False))[tasks]:
-        test = task_intake.in_form(
-            benchmark.test(theirs.index), benchmark.protocol, protocol, False
-        )
-        test, own = test.to(device), numbered(spec.labels)
-        said: dict[str, list[Tensor]] = defaultdict(list)
-        networks.fill_cache(learner, test)
-        with evaluating(learner), runtime.uncompiled():
-            for raw, y in test.in_order(size):
-                truth = numbered(theirs.labels)[y]
-                scores, rules = _scores(learner, to_float(raw), spec, without_task)
-                said["truth"].append(truth)
-                said["accuracy"].append(own[scores.argmax(1)])
+
+    def answer(group: list[tuple[TaskSpec, TaskSpec]]) -> list[dict[str, Tensor]]:
+        tests = [benchmark.test(theirs.index) for theirs, _ in group]
+        tests = [
+            task_intake.in_form(t, benchmark.protocol, protocol, False).to(device) for t in tests
+        ]
+        for test in tests:
+            networks.fill_cache(learner, test)
+        numbering = [(numbered(theirs.labels), numbered(spec.labels)) for theirs, spec in group]
+        said: list[dict[str, list[Tensor]]] = [defaultdict(list) for _ in group]
+        for x, parts in _shuffled(tests, size):
+            known, rules = scores_of(learner, x, [spec for _, spec in group], without_task)
+            among_all = {rule: columns[scores.argmax(1)] for rule, scores in rules.items()}
+            for n, (rows, y) in parts.items():
+                truth, own, scores = numbering[n][0][y], numbering[n][1], known[n][rows]
+                said[n]["truth"].append(truth)
+                said[n]["accuracy"].append(own[scores.argmax(1)])
                 if benchmark.protocol.top5:
                     best = own[scores.topk(min(5, len(own))).indices]
-                    said["top5"].append(truth.where((best == truth[:, None]).any(1), -1))
-                for rule, among_all in rules.items():
-                    said[rule].append(columns[among_all.argmax(1)])
-        yield {name: torch.cat(parts) for name, parts in said.items()}
+                    said[n]["top5"].append(truth.where((best == truth[:, None]).any(1), -1))
+                for rule, labels in among_all.items():
+                    said[n][rule].append(labels[rows])
+        return [{name: torch.cat(parts) for name, parts in each.items()} for each in said]
+
+    pairs = list(zip(benchmark.specs, specs, strict=False))[tasks]
+    # Where the task is not given, a batch of one task's images would give it away.
+    blind = isinstance(learner, Learner) and protocol.scenario != "task"
+    groups = [pairs] if blind and pairs else [[pair] for pair in pairs]
+    with (
+        left_as_it_was(learner),
+        evaluating(learner),
+        runtime.own_random_state(),
+        runtime.uncompiled(),
+    ):
+        return [said for group in groups for said in answer(group)]
+
+
+def _shuffled(
+    tests: Sequence[Samples], size: int
+) -> Iterator[tuple[Tensor, dict[int, tuple[Tensor, Tensor]]]]:
+    """Batches from all the test sets, in a fixed random order, with each set's rows and labels."""
+    homes = np.concatenate([np.full(len(test), n) for n, test in enumerate(tests)])
+    places = np.concatenate([np.arange(len(test)) for test in tests])
+    order = seeds.generator(0, "scoring").permutation(len(homes))
+    batches = np.array_split(order, math.ceil(len(order) / size))
+    readers = [
+        test.read([rows for batch in batches if len(rows := places[batch[homes[batch] == n]])])
+        for n, test in enumerate(tests)
+    ]
+    for batch in batches:
+        read = {int(n): next(readers[n]) for n in np.unique(homes[batch])}
+        raw = torch.cat([images for images, _ in read.values()])
+        spots = rows_on(raw.device, homes[batch].argsort(kind="stable"))
+        rows = spots.split([len(y) for _, y in read.values()])
+        parts = {n: (own, y) for (n, (_, y)), own in zip(read.items(), rows, strict=True)}
+        yield to_float(raw[spots.argsort()]), parts
 
 
 def _labels(learner: nn.Module, benchmark: Benchmark) -> list[Label]:
@@ -124,25 +165,27 @@ def _labels(learner: nn.Module, benchmark: Benchmark) -> list[Label]:
     return list(dict.fromkeys(label for spec in specs for label in spec.labels))
 
 
-def _scores(
-    model: nn.Module, x: Tensor, spec: TaskSpec, without_task: bool
-) -> tuple[Tensor, dict[str, Tensor]]:
-    """The scores of a task's own classes, and of all classes under each rule."""
+def scores_of(
+    model: nn.Module, x: Tensor, specs: Sequence[TaskSpec], without_task: bool
+) -> tuple[list[Tensor], dict[str, Tensor]]:
+    """The scores of each task's own classes, and of all classes under each rule.
+
+    Only under `scenario=task` is a learner told a task, and then there is one in `specs`.
+    """
     if not isinstance(model, Learner):
         takes_tasks = model.forward.__code__.co_argcount > 2
-        tasks = [torch.full((len(x),), spec.index, device=x.device)] if takes_tasks else []
-        return model(x, *tasks)[:, spec.outputs], {}
-    if model.protocol.boundaries and not _one_pass_serves(model):
-        return model.scores(x, spec.index), model.scores_without_task(x) if without_task else {}
-    rules = model.scores_without_task(x)
+        tasks = [torch.full((len(x),), specs[0].index, device=x.device)] if takes_tasks else []
+        return [model(x, *tasks)[:, specs[0].outputs]], {}
+    scenario = model.protocol.scenario
+    rules = model.scores_without_task(x) if without_task or scenario == "class" else {}
+    if scenario == "task":
+        return [model.scores(x, specs[0].index)], rules
+    if scenario == "domain":
+        logits = model(x, None)
+        return [logits[:, spec.outputs] for spec in specs], rules
+    # A method that answers by a read-out gives its trained head's scores under the rule `head`.
+    scores = F.pad(rules.get("head", rules["task_unknown"]), (0, 1), value=-math.inf)
     every = [label for learned in model.specs for label in learned.labels]
-    places = [every.index(label) if label in every else -1 for label in spec.labels]
-    unmet = F.pad(rules["task_unknown"], (0, 1), value=-math.inf)
-    return unmet[:, places], rules if without_task else {}
-
-
-def _one_pass_serves(learner: Learner) -> bool:
-    """Whether a task's scores are surely some columns of the scores among all classes."""
-    names = ("forward", "scores", "scores_without_task")
-    usual = all(getattr(type(learner), name) is getattr(Learner, name) for name in names)
-    return usual and learner.protocol.scenario == "class"
+    places = {label: place for place, label in reversed(list(enumerate(every)))}
+    known = [scores[:, [places.get(label, -1) for label in spec.labels]] for spec in specs]
+    return known, rules if without_task else {}

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from clnb import metrics, upgrade
 from clnb.data import Benchmark
-from clnb.experiment import curves, machine
+from clnb.experiment import curves, holdings, machine
 from clnb.experiment.checkpoint import Checkpoint, Progress
 from clnb.experiment.loop import Loop, Step, clocks
 from clnb.experiment.records import (
@@ -174,7 +174,8 @@ def _record(
         **{name: done.work.get(name, 0) for name in ("batches", "updates", "replayed")},
         **_cache_use(learner),
         "parameters": metrics.parameters(learner),
-        "stored_bytes": metrics.stored_bytes(learner),
+        "stored_bytes": metrics.stored_bytes(learner) + holdings.loose_bytes(learner),
+        "stored_samples": holdings.stored_samples(learner),
         "runtime": asdict(learner.runtime),
         "hardware": machine.hardware(learner.runtime.device),
         "versions": machine.versions(),

@@ -1,9 +1,11 @@
 """Doing a list of runs whose records are wanted back: here, side by side, or on Slurm."""
 
+import inspect
+import json
 import sys
 import tempfile
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,13 @@ from clnb.data import Benchmark
 from clnb.errors import Diverged, InputError
 from clnb.experiment.records import Record, brief
 from clnb.experiment.run import execute
-from clnb.experiment.setup import Setup
-from clnb.plans.comparison import Wanted, plan_text
+from clnb.experiment.setup import Setup, jsonable
+from clnb.learners import methods
 from clnb.plans.reproduce import reproduce
 from clnb.plans.results import Results
+
+Wanted = tuple[Any, int, dict[str, Any]]
+"""A run: its method, seed and settings."""
 
 
 def record_of(setup: Setup, results: str | Path | None, device: str | None, bar: bool) -> Record:
@@ -34,7 +39,7 @@ class Performer:
     results: str | Path | None
     device: str | None
     progress: bool
-    workers: dict[str, Any]
+    workers: dict[str, Any] = field(default_factory=dict)
     """`jobs`, `slurm` and `sbatch`, as `clnb.reproduce` takes them."""
 
     def __call__(self, runs: list[Wanted]) -> list[Record | None]:
@@ -68,3 +73,44 @@ class Performer:
             if not item.reason.startswith(Diverged.__name__):
                 raise InputError(f"{item} failed: {item.reason} See {item.log}")
         return [Results(self.results).record(Results.name(setup.identity())) for setup in setups]
+
+
+def plan_text(benchmark: str | Benchmark, runs: Sequence[Wanted]) -> str:
+    """A plan of these runs. A plan holds only names, so anything else is an error."""
+    if not isinstance(benchmark, str):
+        raise InputError("A plan cannot hold your own benchmark: it needs one with a name.")
+    groups: dict[tuple[str, str], list[int]] = {}
+    for method, seed, settings in runs:
+        if any(map(callable, settings.values())):
+            raise InputError("A plan cannot hold a network: name it as file.py:function.")
+        pairs = (f"{name} = {_toml(value)}" for name, value in jsonable(settings).items())
+        groups.setdefault((_path_of(method), ", ".join(pairs)), []).append(seed)
+    return "format = 1\n" + "".join(
+        f'\n[[run]]\nnotebook = "{benchmark}"\nmethods = [{_toml(method)}]\nseeds = {seeds}\n'
+        f"settings = {{ {settings} }}\n"
+        for (method, settings), seeds in groups.items()
+    )
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, str) and ".py:" in value:  # a plan's paths count from its own folder
+        file, _, name = value.rpartition(":")
+        value = f"{Path(file).expanduser().resolve().as_posix()}:{name}"
+    elif isinstance(value, str) and value.endswith(".safetensors"):
+        value = Path(value).expanduser().resolve().as_posix()
+    return json.dumps("null" if value is None else value, ensure_ascii=False)
+
+
+def _path_of(method: Any) -> str:
+    if isinstance(method, str):
+        return method
+    if method in methods().values():
+        return method.name
+    module = inspect.getmodule(method)
+    file = getattr(module, "__file__", None)
+    if not file or method.__module__ == "__main__" or "." in method.__qualname__:
+        raise InputError(
+            f"A plan cannot hold {method.__name__}: put it in a file, and name it as "
+            f"my_file.py:{method.__name__}."
+        )
+    return f"{file}:{method.__name__}"

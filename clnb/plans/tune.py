@@ -13,7 +13,7 @@ from clnb.experiment.records import Record, headline
 from clnb.experiment.setup import Setup
 from clnb.learners import Learner, find_method
 from clnb.plans.grid import check_count, points, spell
-from clnb.plans.performing import record_of
+from clnb.plans.performing import Performer, Wanted
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Tuned:
     def __repr__(self) -> str:
         best = self.trials[0].records
         seeds = ", ".join(str(record["seed"]) for record in best)
-        what = "ACC" + " among all classes" * (best[0]["settings"]["scenario"] == "class")
+        what = "ACC among all classes" if best[0]["settings"]["scenario"] == "class" else "ACC"
         lines = [
             f"{best[0]['method']} on {best[0]['benchmark']}, tuning {what} with seeds {seeds}:"
         ]
@@ -67,6 +67,46 @@ class Tuned:
             spread = "" if trial.deviation is None else f" ± {trial.deviation:.2f}"
             lines.append(f"  {score + spread:<15}{spell(trial.settings)}")
         return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A method in a search: the settings that stay fixed, and the points to try."""
+
+    method: str | type[Learner]
+    fixed: dict[str, Any]
+    points: Sequence[dict[str, Any]]
+
+    def runs(self, benchmark: str | Benchmark, seeds: Sequence[int]) -> list[Wanted]:
+        """Its runs on held-out data, point by point. Every value is checked."""
+        runs = []
+        for point in self.points:
+            settings = self.fixed | point
+            apart = Setup.resolve(self.method, benchmark, 0, settings).protocol.tuning_tasks
+            if apart and settings.get("tasks"):  # fewer tasks are set apart than are scored
+                settings["tasks"] = min(settings["tasks"], apart)
+            runs += [(self.method, seed, settings | {"tuning": True}) for seed in seeds]
+        return runs
+
+
+def search(entrants: Sequence[Entrant], seeds: Sequence[int], perform: Performer) -> list[Tuned]:
+    """Try each entrant's points on held-out data, all in one go so that they can share workers."""
+    records = iter(
+        perform([run for each in entrants for run in each.runs(perform.benchmark, seeds)])
+    )
+    found = []
+    for entrant in entrants:
+        repeats = [[next(records) for _ in seeds] for _ in entrant.points]
+        trials = [
+            Trial(point, [] if None in own else list(filter(None, own)))
+            for point, own in zip(entrant.points, repeats, strict=True)
+        ]
+        trials.sort(key=lambda trial: 1 if trial.score is None else -trial.score)
+        if not trials[0].records:
+            name = find_method(entrant.method).__name__
+            raise Diverged(f"{name} diverged at every point that was tried. Try lower rates.")
+        found.append(Tuned(trials))
+    return found
 
 
 def tune(
@@ -92,7 +132,7 @@ def tune(
         seeds: each combination is run once with each.
         results: a folder for records and checkpoints, so that a search can stop and go on.
         device: as in `clnb.run`.
-        progress: whether to show each run's progress bar.
+        progress: whether to tell of each run on standard error.
         settings: settings that stay fixed.
     """
     searched = points(grid)
@@ -103,23 +143,12 @@ def tune(
     if twice := sorted(settings.keys() & grid.keys()):
         raise InputError(f"{twice[0]} is in both the settings and the grid.")
     check_count(len(searched) * len(seeds))
-    found, fixed = find_method(method), settings | {"tuning": True}
-    setups = [
-        [Setup.resolve(found, benchmark, seed, fixed | point) for seed in dict.fromkeys(seeds)]
-        for point in searched
-    ]
-
-    trials = []
-    for point, repeats in zip(searched, setups, strict=True):
-        try:
-            trials.append(Trial(point, [record_of(s, results, device, progress) for s in repeats]))
-        except Diverged:
-            trials.append(Trial(point, []))
-    trials.sort(key=lambda trial: 1 if trial.score is None else -trial.score)
-    if not trials[0].records:
-        raise Diverged("Training diverged at every point of the grid. Try lower rates.")
-    _warn_of_edges(trials[0].settings, grid)
-    return Tuned(trials)
+    entrant = Entrant(find_method(method), settings, searched)
+    [tuned] = search(
+        [entrant], list(dict.fromkeys(seeds)), Performer(benchmark, results, device, progress)
+    )
+    _warn_of_edges(tuned.settings, grid)
+    return tuned
 
 
 def _warn_of_edges(best: dict[str, Any], grid: Mapping[str, Sequence[Any]]) -> None:

@@ -6,31 +6,27 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from clnb.data import Benchmark
+from clnb.data.samples import fingerprint
 from clnb.errors import InputError
-from clnb.experiment.records import Record
+from clnb.experiment.records import Record, run_key
 from clnb.experiment.setup import jsonable
 from clnb.files import atomic
 from clnb.learners import Learner
 from clnb.plans import comparison
-from clnb.plans.comparison import ALIKE, NETWORK, Side
+from clnb.plans.comparison import Side
 from clnb.plans.grid import check_count, spell
-from clnb.plans.performing import Performer
+from clnb.plans.performing import Performer, plan_text
+from clnb.report import fairness
 from clnb.report.grid import Grid
-from clnb.report.runs import Runs, sections
+from clnb.report.runs import Runs, asked, sections
 from clnb.report.scores import Difference, difference, plus_minus, summary
+from clnb.report.tables import seeds_named
 from clnb.settings import Count, checked
+from clnb.upgrade import counted_alike
 
-AMOUNTS = {
-    "parameters": "parameters",
-    "stored_bytes": "stored bytes",
-    "replayed": "replayed samples",
-    "updates": "updates",
-    "train_flops": "FLOPs",
-}
-LEVEL = "too close to call"
+LEVEL, ONE_RUN = "too close to call", "one run each"
+NOT_CHECKED = "how the defaults and search ranges were chosen, and what a pretrained network saw"
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,16 +63,13 @@ class Verdict:
 
     @property
     def calls(self) -> dict[str, str]:
-        """Against each other side: `ahead`, `behind` or `too close to call`."""
-        return {
-            name: LEVEL if not gap.clear else "ahead" if gap.mean > 0 else "behind"
-            for name, gap in self.differences.items()
-        }
+        """Against each other side: `ahead`, `behind`, `too close to call` or `one run each`."""
+        return {name: _call(gap) for name, gap in self.differences.items()}
 
     @property
     def unequal(self) -> dict[str, dict[str, str]]:
         """For each other side, what the newcomer had more or less of."""
-        return {side.name: _unequal(self.newcomer, side) for side in self.others}
+        return {side.name: fairness.unequal(self.newcomer, side) for side in self.others}
 
     @property
     def records(self) -> list[Record]:
@@ -107,89 +100,76 @@ class Verdict:
                 plus_minus(summary(Runs(list(side.records)), "score")),
                 gaps.get(side.name, ""),
                 calls.get(side.name, ""),
-                spell(side.chosen or {}) or "its defaults",
+                spell(side.chosen) or "its defaults",
             ]
             for side in sides
         ]
-        first, seeds = self.newcomer.records[0], len(self.newcomer.records)
-        among = " among all classes" * (first["settings"]["scenario"] == "class")
-        method = (
-            f"Accuracy{among} in percent, on {seeds} paired seed{'s' * (seeds > 1)}; ± is the "
-            f"standard deviation. Each side had {self.trials} trial{'s' * (self.trials > 1)} on "
-            f"held-out data. Each interval is at {100 * self.confidence:.3g}%, so that all hold "
-            f"together at 95%. Hardware: {Runs(self.records).hardware}."
-        )
-        untuned = [s.name for s in sides if len(s.trials) < self.trials]
-        budgets = [
-            [side.name, _network(side), *(_short(side.amount(n)) for n in AMOUNTS), _passes(side)]
-            for side in sides
+        section = sections(self.newcomer.records)[0]
+        header = ["Method", "Accuracy", f"{ours} minus it", f"{ours} is", "Chosen"]
+        had = [
+            [n[0].upper() + n[1:], *(fairness.shown(n, s) for s in sides)]
+            for n in fairness.MEASURES
         ]
         return [
             Grid(
-                f"{ours} on {sections(first)[0].title}",
-                ["Method", "Accuracy", f"{ours} minus it", f"{ours} is", "Chosen"],
+                f"{ours} and its rivals on {section.title}",
+                header,
                 scores,
-                [method, *(f"{name} has no setting to search." for name in untuned)],
+                self._method(section.rows[0]),
             ),
             Grid(
-                "What each side had",
-                ["Method", "Network", *(h[0].upper() + h[1:] for h in AMOUNTS.values()), "Passes"],
-                budgets,
-                [*self._audit(), *self.remarks],
+                f"What {ours} and each rival had",
+                ["", *(s.name for s in sides)],
+                had,
+                self._audit(),
             ),
         ]
 
+    def _method(self, runs: Runs) -> list[str]:
+        sides = [self.newcomer, *self.others]
+        notes = [f"Accuracy is in percent, {asked(runs)}, on {seeds_named(runs.seeds)}."]
+        if len(runs.seeds) > 1:
+            notes[0] += (
+                " ± is the standard deviation. Each interval is of paired differences, at "
+                f"{100 * self.confidence:.3g}%, so that all hold together at 95%."
+            )
+        if tuned := [side.name for side in sides if side.trials[1:]]:
+            notes.append(f"{self.trials} trials on held-out data for each of: {'; '.join(tuned)}.")
+        if untuned := [side.name for side in sides if not side.trials[1:]]:
+            notes.append(f"Not tuned: {'; '.join(untuned)}.")
+        if len(runs.seeds) > 1 and ONE_RUN in self.calls.values():
+            notes.append("Where no seed changes either side, there is no interval.")
+        return [*notes, f"Hardware: {Runs(self.records).hardware}."]
+
     def _audit(self) -> list[str]:
-        lines = [
-            f"Unequal beside {name}: {', '.join(f'{n} {how}' for n, how in found.items())}."
-            if found
-            else f"Nothing is unequal beside {name}."
-            for name, found in self.unequal.items()
-        ]
+        sides = [self.newcomer, *self.others]
+        lines = [fault for side in sides for fault in fairness.faults(side)]
+        for side in self.others:
+            found = ", ".join(f"{name} {how}" for name, how in self.unequal[side.name].items())
+            checked = len(fairness.MEASURES) - len(fairness.unmeasured(self.newcomer, side))
+            equal = f"Beside {side.name}, the {checked} measures above are equal within a tenth."
+            lines.append(f"Unequal beside {side.name}: {found}." if found else equal)
         if matched := self.matched:
             rival = next(side for side in self.rivals if side.method == matched.method)
             given = {n: v for n, v in matched.fixed.items() if (n, v) not in rival.fixed.items()}
             lines.append(
                 f"The strongest rival, {rival.name}, was tuned and run again with "
-                f"{spell(jsonable(given))}. Against that, {self.newcomer.name} is "
-                f"{self.calls[matched.name]}."
+                f"{spell(jsonable(given))}. Against that: {self.calls[matched.name]}."
             )
-        return lines
+        lines.append("Pretrained weights and the last five rows are from a short, watched run.")
+        return [*lines, f"Not checked: {NOT_CHECKED}.", *self.remarks]
+
+
+def _call(gap: Difference) -> str:
+    if gap.margin is None:
+        return ONE_RUN
+    return LEVEL if not gap.clear else "ahead" if gap.mean > 0 else "behind"
 
 
 def _interval(gap: Difference) -> str:
     if gap.margin is None:
-        return f"{gap.mean:+.2f} (one seed)"
+        return f"{gap.mean:+.2f}"
     return f"{gap.mean:+.2f} ({gap.mean - gap.margin:+.2f} to {gap.mean + gap.margin:+.2f})"
-
-
-def _short(amount: float) -> str:
-    return tqdm.format_sizeof(amount) if amount >= 1000 else f"{amount:.0f}"
-
-
-def _network(side: Side) -> str:
-    record = side.records[0]
-    own = {n: record["settings"][n] for n in NETWORK[1:] if n in record["changed"]}
-    return f"{record['settings']['backbone']} {spell(own)}".strip()
-
-
-def _passes(side: Side) -> str:
-    record = side.records[0]
-    return f"{record['settings']['epochs']}{' and more' * record['revisits']}"
-
-
-def _unequal(ours: Side, theirs: Side) -> dict[str, str]:
-    found = {}
-    a, b = (side.records[0]["settings"] for side in (ours, theirs))
-    if other := [f"{n}={a.get(n)} against {b.get(n)}" for n in NETWORK if a.get(n) != b.get(n)]:
-        found["network"] = f"({', '.join(other)})"
-    for name, heading in AMOUNTS.items():
-        mine, rivals = ours.amount(name), theirs.amount(name)
-        if max(mine, rivals) > ALIKE * min(mine, rivals):
-            found[heading] = f"{mine / rivals:.2g}×" if rivals else f"{_short(mine)} against none"
-    if _passes(ours) != _passes(theirs):
-        found["passes"] = f"{_passes(ours)} against {_passes(theirs)}"
-    return found
 
 
 def compare(
@@ -234,24 +214,29 @@ def compare(
     perform = Performer(benchmark, results, device, progress, workers)
 
     sides = comparison.make_sides([method, *named], benchmark, settings)
-    newcomer, *rivals = comparison.tune_and_test(sides, benchmark, seeds, trials, perform)
+    newcomer, *rivals = comparison.tune_and_test(sides, seeds, trials, perform)
     matched = comparison.at_budget_of(newcomer, max(rivals, key=lambda s: s.score), benchmark)
     if matched:
-        [matched] = comparison.tune_and_test([matched], benchmark, seeds, trials, perform)
-    verdict = Verdict(newcomer, rivals, matched, trials)
+        [matched] = comparison.tune_and_test([matched], seeds, trials, perform)
+    # A folder may hold records that were counted in an older way.
+    sides = [newcomer, *rivals, *filter(None, [matched])]
+    alike = iter(counted_alike([record for side in sides for record in side.records]))
+    newcomer, *others = (replace(side, records=[next(alike) for _ in seeds]) for side in sides)
+    verdict = Verdict(newcomer, others[: len(rivals)], others[-1] if matched else None, trials)
     return verdict if results is None else _written(verdict, benchmark, seeds, Path(results))
 
 
 def _written(verdict: Verdict, benchmark: Any, seeds: list[int], results: Path) -> Verdict:
     sides = [verdict.newcomer, *verdict.others]
-    stages = (comparison.trial_runs, comparison.final_runs)
-    runs = [run for stage in stages for side in sides for run in stage(side, seeds)]
+    runs = [run for side in sides for run in side.entrant.runs(benchmark, seeds[:1])]
+    runs += [run for side in sides for run in side.test_runs(seeds)]
     try:
-        texts = {"toml": comparison.plan_text(benchmark, runs)}
+        texts = {"toml": plan_text(benchmark, runs)}
     except InputError as error:
         texts, verdict = {}, replace(verdict, remarks=[f"No plan was written. {error}"])
     texts = {"md": verdict.to_markdown(), "tex": verdict.to_latex()} | texts
-    stem = re.sub(r"[^\w-]", "_", f"{sides[0].name}-{sides[0].records[0]['benchmark']}")
+    which = fingerprint(*map(run_key, verdict.records), str(verdict.trials))[:8]
+    stem = re.sub(r"[^\w-]", "_", f"{sides[0].name}-{sides[0].records[0]['benchmark']}-{which}")
     files = [results.expanduser() / "_compare" / f"{stem}.{suffix}" for suffix in texts]
     for file, text in zip(files, texts.values(), strict=True):
         with atomic(file) as scratch:

@@ -8,7 +8,7 @@ FAST = {"backbone": "mlp", "progress": False}
 
 
 def test_the_best_point_wins_with_its_evidence():
-    tuned = clnb.tune("er", tiny(), {"lr": [1e-9, 0.1, 1e30]}, seeds=[0, 1], **FAST)
+    tuned = clnb.tune("er", tiny(), {"lr": [1e-9, 0.1, 1e20]}, seeds=[0, 1], **FAST)
     assert tuned.settings == {"lr": 0.1}
     best, worst, diverged = tuned.trials
     runs = [clnb.run("er", tiny(), seed, lr=0.1, tuning=True, **FAST) for seed in (0, 1)]
@@ -41,7 +41,7 @@ def test_a_winner_at_the_grids_edge_gets_a_warning():
 
 def test_a_grid_that_always_diverges_has_no_winner():
     with pytest.raises(clnb.Diverged, match="every point"):
-        clnb.tune("er", tiny(), {"lr": [1e30]}, **FAST)
+        clnb.tune("er", tiny(), {"lr": [1e20]}, **FAST)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from clnb.models.own import checksum
 
 _PYTORCHS_OWN = frozenset(vars(nn.Module()))
 _MADE_AGAIN = {"seed", "settings", "specs", "protocol", "runtime", "_graphs", "_steps", "_monitor"}
-_NEVER_FROM_A_FILE = {"backbone", "backbone_weights", *_MADE_AGAIN}
+NEVER_FROM_A_FILE = {"backbone", "backbone_weights", *_MADE_AGAIN}
 _CONTAINERS = dict | list | tuple | set | deque
 _UNSAVED = Tensor | np.ndarray | nn.Module | np.random.Generator | np.random.RandomState
 _UNSAVED |= random.Random | torch.Generator
@@ -36,8 +36,8 @@ def plain_state(learner: Any) -> dict[str, Any]:
     found = {
         f"{path}{name}": _as_literal(value)
         for path, holder in _holders(learner)
-        for name, value in _attributes(holder).items()
-        if _is_plain(value) and (path or name not in _NEVER_FROM_A_FILE)
+        for name, value in attributes(holder).items()
+        if _is_plain(value) and (path or name not in NEVER_FROM_A_FILE)
     }
     settings = learner.settings
     return {n: v for n, v in found.items() if n not in settings or v != settings[n]}
@@ -48,9 +48,9 @@ def restore_plain_state(learner: nn.Module, state: dict[str, Any]) -> None:
     holders = dict(_holders(learner))
     for key, value in deepcopy(state).items():
         path, dot, name = key.rpartition(".")
-        if key in _NEVER_FROM_A_FILE or (holder := holders.get(path + dot)) is None:
+        if key in NEVER_FROM_A_FILE or (holder := holders.get(path + dot)) is None:
             continue
-        current = _attributes(holder).get(name)
+        current = attributes(holder).get(name)
         if isinstance(current, deque):
             value = deque(value, current.maxlen)
         elif isinstance(current, dict) and isinstance(value, dict):  # a Counter stays a Counter
@@ -71,15 +71,15 @@ def unregistered(learner: Any) -> Iterator[str]:
         seen.add(id(value))
         if isinstance(value, _UNSAVED):
             return True
-        inside = value if isinstance(value, _CONTAINERS) else _attributes(value)
+        inside = value if isinstance(value, _CONTAINERS) else attributes(value)
         return any(
             hides_state(item, seen)
             for item in (inside.values() if isinstance(inside, dict) else inside)
         )
 
     for path, part in learner.named_modules():
-        for name, value in _attributes(part).items():
-            given = part is learner and name in _NEVER_FROM_A_FILE
+        for name, value in attributes(part).items():
+            given = part is learner and name in NEVER_FROM_A_FILE
             given |= isinstance(part, nn.RNNBase) and name == "_flat_weights"  # made at each pass
             if name in vars(part).get("_constants", ()):  # the user's own code makes it again
                 given = isinstance(value, Tensor) and checksum(value) == part._constants[name]
@@ -87,7 +87,7 @@ def unregistered(learner: Any) -> Iterator[str]:
                 yield f"{path}.{name}".lstrip(".")
 
 
-def _attributes(holder: Any) -> dict[str, Any]:
+def attributes(holder: Any) -> dict[str, Any]:
     """What an object holds, less PyTorch's bookkeeping. Code and open files hold nothing."""
     if isinstance(holder, _NO_STATE) or isroutine(holder):
         return {}
@@ -103,7 +103,7 @@ def _holders(learner: nn.Module) -> Iterator[tuple[str, Any]]:
     while waiting:
         path, holder = waiting.popleft()
         yield path, holder
-        for name, part in (_attributes(holder) | getattr(holder, "_modules", {})).items():
+        for name, part in (attributes(holder) | getattr(holder, "_modules", {})).items():
             fixed = is_dataclass(part) and type(part).__dataclass_params__.frozen  # type: ignore[union-attr]
             saves_itself = (
                 isinstance(part, nn.Module)
@@ -111,7 +111,7 @@ def _holders(learner: nn.Module) -> Iterator[tuple[str, Any]]:
             )
             passed = fixed or saves_itself or isinstance(part, Backbone | Tensor | _CONTAINERS)
             passed |= name[0] == "_" and not isinstance(holder, nn.Module)  # a tool's insides
-            if not passed and id(part) not in seen and f"{path}{name}" not in _NEVER_FROM_A_FILE:
+            if not passed and id(part) not in seen and f"{path}{name}" not in NEVER_FROM_A_FILE:
                 seen.add(id(part))
                 waiting.append((f"{path}{name}.", part))
 
