@@ -22,13 +22,15 @@ def cache_folder() -> Path:
 def atomic(path: str | Path, like: Path | None = None) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` once the block has finished writing it.
 
-    The file keeps the permissions and the group that it had, or takes those of the file `like`.
+    The file keeps the permissions and the group that it had. A new one takes those of `like`.
     """
     target = Path(path).expanduser()
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch, source = target.with_name(f".{uuid.uuid4().hex}.partial"), like or target
+    scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        if before := source.is_file() and source.stat():
+        if before := next(
+            (file.stat() for file in (target, like) if file and file.is_file()), None
+        ):
             scratch.touch(0o600)  # nobody else may open it while it is written
         yield scratch
         with scratch.open("r+b") as written:

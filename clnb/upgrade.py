@@ -6,18 +6,26 @@ the tables that keep it steady are here too.
 
 from __future__ import annotations
 
+import hashlib
 import inspect
+import json
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from clnb.errors import InputError
+from clnb.files import cache_folder
 
 if TYPE_CHECKING:  # model folders open without PyTorch
     from clnb.learners import Learner
 
 Record = dict[str, Any]
+Arrays = dict[str, np.ndarray]
 
 # Settings and corrections
 
@@ -258,3 +266,35 @@ _MOVED_DEFAULTS = {
 
 
 # Model folders
+
+
+def classes_file(header: Record, arrays: Arrays) -> tuple[Record, Arrays]:
+    """Format 1 has the discriminant alone, and no notes on its photos."""
+    if header["format"] > 1:
+        return header, arrays
+    classes, width = arrays["centres"].shape
+    labels = np.repeat(np.array(header["labels"], object), header["photos"])
+    notes = {"samples": [[label, "", "", 0, []] for label in labels], "renamed": {}}
+    idle: Record = {"middle": width, "weight": (width, classes), "bias": classes, "rarity": classes}
+    idle |= {"neighbours": (classes, 1, width + 1), "shares": (classes, 1)}
+    added: Arrays = {name: np.zeros(shape, np.float32) for name, shape in idle.items()}
+    added |= {
+        "reach": np.ones((), np.float32),
+        "parts": np.arange(classes)[:, None],
+        "mix": np.array([arrays["sharpness"], 0, 0, 0], np.float32),
+        "notes": np.frombuffer(json.dumps(notes).encode(), np.uint8),
+    }
+    return header, arrays | added
+
+
+def task_file(header: Record, arrays: Arrays) -> tuple[Record, Arrays]:
+    """Format 1 has no low-rank corrections and may count no photos. Formats 1 and 2 mark none."""
+    if header["format"] == 1:
+        header = {"counts": []} | header | {"settings": header["settings"] | {"rank": 0}}
+    return header, {"marks": np.empty(0, np.uint8)} | arrays
+
+
+def delete_cached_undo(folder: Path) -> None:
+    """A model folder's last change was kept in the cache, where anyone could read it."""
+    name = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:24]
+    shutil.rmtree(cache_folder() / "undo" / name, ignore_errors=True)

@@ -1,11 +1,12 @@
-"""`clnb learn`, `classes`, `evaluate`, `predict`, `export`, `tasks` and `remove`."""
+"""The commands of a model folder: `learn`, `classes`, `history`, `predict` and their kin."""
 
 import argparse
 import csv
 import io
+import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ import clnb
 from clnb.cli.arguments import add_device, add_settings
 from clnb.errors import InputError
 
-_LABELLED = "one subfolder a class, or a CSV of paths and labels"
+_LABELLED = "one subfolder a class, or a CSV of labels and paths or texts"
+_ASKED = "photos or folders of them; texts, or CSVs with a text column"
+_ERASE = "from the history too, for good"
 _OWN = "file.py:function, if the model was made with your own network"
 
 
@@ -32,30 +35,48 @@ def add_commands(commands: Any) -> None:
         "--task", metavar="NAME", help="keep these classes apart, and fixed for good"
     )
     add_device(learn)
-    learn.add_argument("--backbone", metavar="NAME", help="a name of timm's, or file.py:function")
+    learn.add_argument(
+        "--backbone",
+        metavar="NAME",
+        help="a name of timm's, or file.py:function; for texts, multilingual or a model's name",
+    )
     learn.add_argument("--weights", metavar="FILE.safetensors", help="in place of a download")
     learn.add_argument("--replace", action="store_true", help="learn an existing task anew")
+    learn.add_argument("--overrule", action="store_true", help="ignore your earlier corrections")
+    learn.add_argument("--dry-run", action="store_true", help="say what would change")
     add_settings(learn)
 
     classes = command("classes", _classes, "list a model folder's classes as CSV, or change them")
     change = classes.add_mutually_exclusive_group()
+    change.add_argument("--list", metavar="NAME", help="a class's photos or texts, with their ids")
     change.add_argument("--rename", nargs=2, metavar=("OLD", "NEW"), help="merges, if NEW exists")
     change.add_argument("--remove", metavar="NAME")
-    change.add_argument("--move", nargs="+", metavar="PHOTO", help="learned photos; needs --to")
-    change.add_argument("--undo", action="store_true", help="take back the last change")
+    change.add_argument("--forget", nargs="+", metavar="PHOTO", help="photos, texts or their ids")
+    change.add_argument("--move", nargs="+", metavar="PHOTO", help="likewise; needs --to")
     classes.add_argument("--to", metavar="NAME", help="the class that --move puts them in")
+    classes.add_argument("--new", action="store_true", help="let --to name a new class")
+    classes.add_argument("--erase", action="store_true", help=f"--remove or --forget {_ERASE}")
 
-    evaluate = command("evaluate", _evaluate, "score a model folder on labelled photos")
+    history = command("history", _history, "list a model folder's changes, as CSV")
+    for either in (change, history):
+        either.add_argument("--undo", action="store_true", help="take back the last change")
+
+    evaluate = command("evaluate", _evaluate, "score a model folder on labelled photos or texts")
     evaluate.add_argument("photos", metavar="FOLDER", help=_LABELLED)
     evaluate.add_argument("--report", metavar="FILE.html", help="write a page with the mistakes")
     evaluate.add_argument(
         "--split", choices=["train", "val", "test"], help="default: the last there"
     )
 
-    predict = command("predict", _predict, "label photos, as CSV on standard output")
-    predict.add_argument("paths", nargs="+", metavar="PATH", help="photos, or folders of them")
-    predict.add_argument("--top", type=int, default=1, metavar="K", help="answers for each photo")
+    predict = command("predict", _predict, "label photos or texts, as CSV on standard output")
+    predict.add_argument("paths", nargs="+", metavar="PATH", help=_ASKED)
+    predict.add_argument("--top", type=int, default=1, metavar="K", help="answers for each")
     predict.add_argument("--unknown", action="store_true", help="give a stranger no label")
+    predict.add_argument("--novelty", action="store_true", help="add how strange each one is")
+    predict.add_argument(
+        "--threshold", type=float, metavar="X", help="--unknown, above this novelty (default: 1)"
+    )
+    predict.add_argument("--group", action="store_true", help="--unknown, and number alike ones")
     for answering in (evaluate, predict):
         answering.add_argument("--task", metavar="NAME", help="default: all classes compete")
         answering.add_argument("--backbone", metavar="NAME", help=_OWN)
@@ -75,6 +96,7 @@ def add_commands(commands: Any) -> None:
     command("tasks", _tasks, "list a model folder's tasks, as CSV")
     remove = command("remove", _remove, "remove a task from a model folder")
     remove.add_argument("--task", required=True, metavar="NAME")
+    remove.add_argument("--erase", action="store_true", help=_ERASE)
 
 
 def _learn(arguments: argparse.Namespace) -> None:
@@ -87,6 +109,8 @@ def _learn(arguments: argparse.Namespace) -> None:
         backbone=arguments.backbone,
         weights=arguments.weights,
         replace=arguments.replace,
+        overrule=arguments.overrule,
+        dry_run=arguments.dry_run,
         device=arguments.device,
         **checked(declared(clnb.lifelong.Settings), dict(arguments.set)),
     )
@@ -95,25 +119,59 @@ def _learn(arguments: argparse.Namespace) -> None:
 
 
 def _classes(arguments: argparse.Namespace) -> None:
-    lifelong, model = clnb.lifelong, arguments.model
-    if (arguments.move is None) != (arguments.to is None):
-        raise InputError("--move and --to go together: --move PHOTO... --to NAME.")
+    lifelong, model, erase = clnb.lifelong, arguments.model, arguments.erase
+    if (arguments.move is None) != (arguments.to is None) or (arguments.new and not arguments.move):
+        raise InputError("--move and --to go together: --move PHOTO... --to NAME [--new].")
+    if erase and arguments.remove is None and not arguments.forget:
+        raise InputError("--erase goes with --remove NAME or --forget PHOTO.")
     if arguments.undo:
-        print(f"Undid {lifelong.undo(model)}.", file=sys.stderr)
+        _history(arguments)
     elif arguments.rename:
-        print(f"Finished {lifelong.rename_class(model, *arguments.rename)}.", file=sys.stderr)
+        _finished(lifelong.rename_class(model, *arguments.rename))
     elif arguments.move:
-        print(f"Finished {lifelong.move(model, arguments.move, arguments.to)}.", file=sys.stderr)
+        moved = _items(model, arguments.move)
+        _finished(lifelong.move(model, moved, arguments.to, new=arguments.new))
     elif arguments.remove is not None:
-        done = lifelong.remove_class(model, arguments.remove)
-        copy = lifelong.last_change.home(Path(model).expanduser())
-        print(f"Finished {done}. Until the next change, --undo has it in {copy}.", file=sys.stderr)
+        _finished(lifelong.remove_class(model, arguments.remove, erase=erase), erase)
+    elif arguments.forget:
+        _finished(lifelong.forget(model, _items(model, arguments.forget), erase=erase), erase)
+    elif arguments.list is not None:
+        _write_table(lifelong.Member._fields, lifelong.members(model, arguments.list))
     else:
-        found = lifelong.classes(model)
-        _use_utf8()
-        _write_row(["class", "photos", "accuracy", "task"])
-        for label, photos, accuracy, task in found:
-            _write_row([label, str(photos or ""), _score(accuracy), task])
+        rows = [
+            [c.label, c.photos or "", _score(c.accuracy), c.task] for c in lifelong.classes(model)
+        ]
+        _write_table(["class", f"{_noun(model)}s", "accuracy", "task"], rows)
+
+
+def _finished(change: str, erased: bool | None = None) -> None:
+    advice = {
+        None: "",
+        False: " `clnb history --undo` brings it back, until you repeat this with --erase.",
+        True: " The model knows nothing of it now, so delete it from what you learn from too.",
+    }
+    print(f"Finished {change}.{advice[erased]}", file=sys.stderr)
+
+
+def _history(arguments: argparse.Namespace) -> None:
+    if arguments.undo:
+        print(f"Undid {clnb.lifelong.undo(arguments.model)}.", file=sys.stderr)
+    else:
+        _write_table(clnb.lifelong.Change._fields, clnb.lifelong.history(arguments.model))
+
+
+def _noun(model: str) -> str:
+    from clnb.lifelong.folder import Folder
+
+    return Folder(model).info().noun
+
+
+def _items(model: str, words: list[str]) -> Sequence[str | Path]:
+    """To a model of texts, a word is a table if it is a file or named as one, and else a text."""
+    if _noun(model) == "photo":
+        return words
+    named = re.compile(r"\S+\.(csv|tsv|txt)", re.IGNORECASE).fullmatch
+    return [Path(w) if named(w) or os.path.isfile(w) else w for w in words]  # noqa: PTH113 (it never raises)
 
 
 def _score(accuracy: float | None) -> str:
@@ -141,19 +199,28 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 def _predict(arguments: argparse.Namespace) -> None:
     model = clnb.lifelong.Model(arguments.model, **_opening(arguments))
-    asked = {"top": arguments.top, "unknown": arguments.unknown}
-    answered = 0
-    for answer in model.answers(arguments.paths, arguments.task, **asked):
-        if not isinstance(answer, clnb.lifelong.Answer):
-            print(f"clnb: skipped {answer.path}: {answer.reason}", file=sys.stderr)
+    asked = {name: getattr(arguments, name) for name in ("top", "unknown", "threshold", "group")}
+    extra, noun = (
+        [name for name in ("novelty", "group") if getattr(arguments, name)],
+        model.info.noun,
+    )
+    answered, last = 0, None
+    for answer in model.answers(_items(arguments.model, arguments.paths), arguments.task, **asked):
+        if answer.problem and noun == "photo":  # a table's empty text keeps its row
+            if answer is not last:
+                print(f"clnb: skipped {answer.path}: {answer.problem}", file=sys.stderr)
+            last = answer
             continue
         if not answered:
-            _use_utf8()
-            _write_row(answer._fields)
-        _write_row([answer.path, answer.task, answer.label, f"{answer.confidence:.6f}"])
+            _write_table(["text" if noun == "text" else "path", *answer._fields[1:], *extra], [])
+        more = {
+            "novelty": "" if answer.problem else f"{answer.novelty:.4f}",
+            "group": answer.group or "",
+        }
+        _write_row([*answer[:3], f"{answer.confidence:.6f}", *(more[name] for name in extra)])
         answered += 1
     if not answered:
-        raise InputError("None of the photos could be read.")
+        raise InputError(f"None of the {noun}s could be read.")
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -169,16 +236,13 @@ def _export(arguments: argparse.Namespace) -> None:
 
 def _tasks(arguments: argparse.Namespace) -> None:
     tasks = clnb.lifelong.tasks(arguments.model)
-    _use_utf8()
-    _write_row(["task", "kind", "photos", "accuracy", "labels"])
-    for task in tasks:
-        accuracy = _score(task.accuracy)
-        _write_row([task.name, task.kind, str(task.photos), accuracy, " | ".join(task.labels)])
+    rows = [[t.name, t.kind, t.photos, _score(t.accuracy), " | ".join(t.labels)] for t in tasks]
+    _write_table(["task", "kind", "photos", "accuracy", "labels"], rows)
 
 
 def _remove(arguments: argparse.Namespace) -> None:
-    clnb.lifelong.remove(arguments.model, arguments.task)
-    print(f"Removed the task {arguments.task!r}.", file=sys.stderr)
+    clnb.lifelong.remove(arguments.model, arguments.task, erase=arguments.erase)
+    _finished(f"removing the task {arguments.task!r}", arguments.erase)
 
 
 def _use_utf8() -> None:
@@ -187,9 +251,17 @@ def _use_utf8() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-def _write_row(cells: Iterable[str]) -> None:
+def _write_table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    _use_utf8()
+    for row in (header, *rows):
+        _write_row(row)
+
+
+def _write_row(cells: Iterable[Any]) -> None:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe leads it."""
     formula = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@\t\r]")
     line = io.StringIO()
-    csv.writer(line).writerow(f"'{cell}" if formula.match(cell) else cell for cell in cells)
+    csv.writer(line).writerow(
+        f"'{cell}" if formula.match(cell) else cell for cell in map(str, cells)
+    )
     print(line.getvalue().removesuffix("\r\n"), flush=True)

@@ -1,47 +1,34 @@
 """The frozen network that all of a folder's tasks share."""
 
 import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
-from pydantic import BaseModel
+from safetensors.torch import load
 from torch import Tensor, nn
 
+from clnb.allocator import reuse_freed_memory
 from clnb.errors import InputError
 from clnb.experiment.storage import serialise_state
-from clnb.lifelong.settings import Settings, Side
+from clnb.lifelong import photos
+from clnb.lifelong.backbones import Choices, other_backbone
+from clnb.lifelong.encoding import Encoder, Read, in_parallel, unit
+from clnb.lifelong.folder import WEIGHTS, Folder
+from clnb.lifelong.headers import BaseInfo
+from clnb.lifelong.photos import Skipped
+from clnb.lifelong.settings import BASE_SETTINGS, Settings
 from clnb.models import pretrained
 from clnb.models.backbone import Pool
 from clnb.models.pretrained import Backbone
-from clnb.models.stages import find_stages, has_weights, in_a_row
+from clnb.models.stages import in_a_row, split
+from clnb.runtime import Runtime
 
-FORMAT = 1
-
-
-class BaseInfo(BaseModel, frozen=True):
-    """The contents of `model.json`."""
-
-    format: int = FORMAT
-    backbone: str
-    size: Side
-    depth: int
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
-    early: list[str]
-    """The stages that no task changes."""
-    late: list[str]
-    """The stages that a task may calibrate."""
-    sha256: str
-    """Of `base.safetensors`."""
-    check: list[float]
-    """The first features of a test pattern, to notice a network whose code has changed."""
-
-    @property
-    def identity(self) -> str:
-        """What two bases share if a task of one works on the other."""
-        facts = (self.sha256, self.size, self.mean, self.std, self.late)
-        return hashlib.sha256(repr(facts).encode()).hexdigest()
+BATCH = 16
 
 
 def _pattern(size: int) -> Tensor:
@@ -49,16 +36,16 @@ def _pattern(size: int) -> Tensor:
 
 
 class Base(nn.Module):
-    """`late(start(pixels))` gives the features of `[B, 3, size, size]` pixels from 0 to 255."""
+    """Gives the features of `[B, 3, size, size]` pixels from 0 to 255."""
 
     mean: Tensor
     std: Tensor
-    weights: bytes | None = None
-    """The contents of `base.safetensors`, for a base that is not stored yet."""
 
     def __init__(self, network: nn.Module, info: BaseInfo) -> None:
         super().__init__()
         self.info = info
+        self.files: dict[str, bytes] = {}
+        """Those that a folder needs for this base, if it is not stored yet."""
         self.register_buffer("mean", 255 * torch.tensor(info.mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(info.std).view(3, 1, 1))
         stage = in_a_row(network).get_submodule
@@ -66,12 +53,89 @@ class Base(nn.Module):
         self.late = nn.Sequential(*map(stage, info.late), Pool())
         self.eval().requires_grad_(False)
 
-    def start(self, pixels: Tensor) -> Tensor:
-        """The part that is the same for every task."""
-        return self.early((pixels - self.mean) / self.std)
+    def stages(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """The output of the part that is the same for every task, and the features."""
+        started = self.early((pixels - self.mean) / self.std)
+        return started, self.late(started.clone()).float()  # a stage may work in place
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.stages(pixels)[1]
 
     def _check_features(self) -> Tensor:
-        return self.late(self.start(_pattern(self.info.size)))[0, :16]
+        return self(_pattern(self.info.size))[0, :16]
+
+    def runtime(self, choices: Choices) -> Runtime:
+        """How batches are computed. A network of the user's own may not bear half precision."""
+        runtime = Runtime.choose(choices.device, precision=choices.precision)
+        own = self.info.backbone == pretrained.OWN and choices.precision == "auto"
+        return replace(runtime, precision="float32") if own else runtime
+
+    def encoder(self, choices: Choices) -> Encoder:
+        """Features alone, in batches."""
+        return partial(self.run, lambda pixels: [self(pixels)], runtime=self.runtime(choices))
+
+    def run(
+        self,
+        work: Callable[[Tensor], Sequence[Tensor]],
+        found: Sequence[Any],
+        runtime: Runtime | None,
+    ) -> Iterator[Read | Skipped]:
+        """Each photo's rows of what `work` makes of a batch of pixels: the features, and more.
+
+        With no `runtime` each photo runs alone, as the size of a batch changes how sums are
+        rounded. So does the number of threads, which is why each batch gets exactly one.
+        """
+        step, device = (BATCH, runtime.device) if runtime else (1, "cpu")
+
+        @torch.no_grad()
+        def one_batch(batch: Sequence[photos.Photo]) -> list[Any]:
+            read = [photos.read(photo, self.info.size, quick=bool(runtime)) for photo in batch]
+            if not (good := [pixels for pixels in read if not isinstance(pixels, Skipped)]):
+                return read
+            with (runtime or Runtime()).autocast():
+                results = work(torch.from_numpy(np.stack(good)).to(device))
+            rows = zip(*(result.float().cpu().numpy() for result in results), strict=True)
+            return [p if isinstance(p, Skipped) else _read(p, *next(rows)) for p in read]
+
+        photos.readable_formats()
+        reuse_freed_memory()
+        (work if isinstance(work, nn.Module) else self).to(device)
+        threads = torch.get_num_threads()
+        batches = (found[start : start + step] for start in range(0, len(found), step))
+        try:
+            for outcomes in in_parallel(one_batch, batches, threads, _one_thread):
+                yield from outcomes
+        finally:
+            torch.set_num_threads(threads)
+
+    @classmethod
+    def of(
+        cls, folder: Folder, backbone: Backbone | None, weights: Path | None, given: dict[str, Any]
+    ) -> Self:
+        """The folder's base, if it is as the caller says, or a new one for a new folder."""
+        if not folder.description.exists():
+            return cls.new(
+                pretrained.DEFAULT if backbone is None else backbone, weights, Settings(**given)
+            )
+        info = folder.info()
+        fixed = {name: getattr(info, name) for name in BASE_SETTINGS}
+        for name, value in fixed.items():
+            if given.get(name) not in (None, value):
+                raise InputError(
+                    f"{folder.path} has {name}={value}, which its first photos fixed. "
+                    "Leave the setting out, or start another model folder."
+                )
+        base = cls.stored(folder, backbone)
+        if weights:
+            again = cls.new(
+                info.backbone if backbone is None else backbone, weights, Settings(**fixed)
+            )
+            if again.info.sha256 != base.info.sha256:
+                raise InputError(
+                    f"{folder.path} has other weights than {weights}, and its tasks share them. "
+                    "Leave --weights out, or start another model folder."
+                )
+        return base
 
     @classmethod
     def new(cls, backbone: Backbone, weights: Path | None, settings: Settings) -> Self:
@@ -80,11 +144,7 @@ class Base(nn.Module):
         row = in_a_row(network.eval().requires_grad_(False))
         probe = _pattern(size) / 64 - 2
         _check_output(row, probe)
-        stages = find_stages(row, probe)
-        weighted = [i for i, name in enumerate(stages) if has_weights(row.get_submodule(name))]
-        if not weighted:
-            raise InputError("The backbone has no Conv2d or Linear layer.")
-        cut = weighted[-settings.depth :][0]
+        parts = split(row, probe, settings.depth)
         contents = serialise_state(network.state_dict())
         facts: dict[str, Any] = {
             "backbone": pretrained.name_of(backbone),
@@ -92,36 +152,33 @@ class Base(nn.Module):
             "depth": settings.depth,
             "mean": settings.mean or mean,
             "std": settings.std or std,
-            "early": stages[:cut],
-            "late": stages[cut:],
+            "early": parts.trunk,
+            "late": [name for block in parts.blocks for name in block] + parts.tail,
             "sha256": hashlib.sha256(contents).hexdigest(),
         }
         check = cls(network, BaseInfo(**facts, check=[]))._check_features().tolist()
         base = cls(network, BaseInfo(**facts, check=check))
-        base.weights = contents
+        base.files = {WEIGHTS: contents}
         return base
 
     @classmethod
-    def stored(cls, info: BaseInfo, weights: Path, backbone: Backbone | None) -> Self:
+    def stored(cls, folder: Folder, backbone: Backbone | None) -> Self:
         """A folder's base. Nothing is downloaded, and only code that the caller names is run."""
+        if not isinstance(info := folder.info(), BaseInfo):
+            raise InputError(f"{folder.path} is a model of texts, and this is for photos.")
         if backbone is not None and pretrained.name_of(backbone) != info.backbone:
-            raise InputError(
-                f"{weights.parent} has the backbone {info.backbone!r}, which all its tasks share. "
-                "Leave --backbone as it was, or start another model folder."
-            )
+            raise other_backbone(info)
         if info.backbone != pretrained.OWN:
             network = pretrained.timm_network(info.backbone, info.size)
         elif backbone is None:
             raise InputError(
-                f"{weights.parent} uses your own network, and a model folder holds no code. "
+                f"{folder.path} uses your own network, and a model folder holds no code. "
                 "Pass it again: --backbone file.py:function, or backbone= in Python."
             )
         else:
             network = pretrained.own_network(backbone)
-        with weights.open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != info.sha256:
-                raise InputError(f"{weights} is damaged or was replaced. Restore it from a copy.")
-        pretrained.load_weights(network, pretrained.read_weights(weights), weights)
+        weights = load(folder.verified(WEIGHTS, info.sha256))
+        pretrained.load_weights(network, weights, folder.path / WEIGHTS)
         expected = torch.tensor(info.check)
         try:
             base = cls(network, info)
@@ -130,10 +187,19 @@ class Base(nn.Module):
             same = False
         if not same:
             raise InputError(
-                f"The backbone no longer computes what it did when {weights.parent} was made. "
+                f"The backbone no longer computes what it did when {folder.path} was made. "
                 "Use the code, or the version of timm, that made it."
             )
         return base
+
+
+def _read(pixels: np.ndarray, features: np.ndarray, *more: np.ndarray) -> Read:
+    return Read(photos.digest(pixels), photos.colours(pixels), unit(features), more)
+
+
+def _one_thread() -> None:
+    torch.get_num_threads()  # a thread's first call into torch resets its count
+    torch.set_num_threads(1)
 
 
 def _check_output(network: nn.Module, x: Tensor) -> None:

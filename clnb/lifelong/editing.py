@@ -1,110 +1,163 @@
-"""Listing and correcting the classes of a model folder's classifier."""
+"""Correcting a model folder: its classes, single samples, and its tasks."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
+
+import numpy as np
 
 from clnb.errors import InputError, unknown
-from clnb.lifelong import labels, last_change
-from clnb.lifelong.encoding import digests_of
+from clnb.lifelong import changes, labels
+from clnb.lifelong.arranging import merged
+from clnb.lifelong.encoding import digest_of
 from clnb.lifelong.folder import Folder
-from clnb.lifelong.learned import Learned
+from clnb.lifelong.labels import as_text, class_name, key
+from clnb.lifelong.learned import ID_DIGITS, Learned
 from clnb.lifelong.photos import Skipped
-from clnb.lifelong.sources import as_text, find_photos
-
-
-class ClassInfo(NamedTuple):
-    """One class. A task's classes have its name, and neither a count nor a score."""
-
-    label: str
-    photos: int | None
-    accuracy: float | None
-    """Percent right among all classes, on photos left out in turn."""
-    task: str = ""
-
-
-def classes(model: str | Path) -> list[ClassInfo]:
-    """The classes of a model folder: its classifier's, and then its tasks'."""
-    folder, found = Folder(model), []
-    if stored := folder.classes():
-        info = stored[0]
-        rows = zip(info.labels, info.photos, info.right, info.scored, strict=True)
-        several = len(info.labels) > 1
-        found = [ClassInfo(n, p, 100 * r / s if s and several else None) for n, p, r, s in rows]
-    return found + [ClassInfo(n, None, None, t.name) for t in folder.tasks() for n in t.labels]
+from clnb.lifelong.report import counted
+from clnb.lifelong.sources import find_items, place_of
 
 
 def rename_class(model: str | Path, old: str, new: str) -> str:
     """Rename a class. If a class has the new name, the two become one. Returns what it did."""
 
     def edit(folder: Folder, learned: Learned) -> str:
-        source = _known(folder, learned, old)
-        target = _target(new, learned.counts.keys() - {source})
+        source = known_class(folder, learned.counts, old)
+        target = _spelling(new, learned.counts.keys() - {source})
         merges = target != source and target in learned.counts
-        _relabel(learned, _photos_of(learned, source), target)
-        return (
-            f"merging {source!r} into {target!r}"
-            if merges
-            else f"renaming {source!r} to {target!r}"
-        )
+        digests = learned.of_class(source)
+        parts = learned.parts(digests)
+        if merges:
+            others = learned.of_class(target)
+            parts, digests = np.concatenate(merged(parts, learned.parts(others))), digests + others
+        for digest, part in zip(digests, parts.tolist(), strict=True):
+            learned.correct(digest, target, part)
+        former = {name: target if now == source else now for name, now in learned.renamed.items()}
+        learned.renamed = former | {key(source): target}
+        learned.renamed.pop(key(target), None)
+        if merges:
+            return f"merging {source!r} into {target!r}"
+        return f"renaming {source!r} to {target!r}"
 
     return _change(model, edit)
 
 
-def remove_class(model: str | Path, name: str) -> str:
-    """Remove a class. The folder is then as if it had never been learned. Returns what it did."""
+def move(model: str | Path, photos: Any, to: str, *, new: bool = False) -> str:
+    """Move learned photos or texts, or their ids, to a class. Returns what it did.
+
+    `new` allows a class that the model does not have yet.
+    """
 
     def edit(folder: Folder, learned: Learned) -> str:
-        label = _known(folder, learned, name)
-        for digest in _photos_of(learned, label):
-            del learned.photos[digest]
+        digests = _find(folder, photos, learned.table()[0])
+        try:
+            target = _spelling(to, learned.counts)
+            target = target if new else known_class(folder, learned.counts, target)
+        except InputError as error:
+            raise InputError(f"{error} Only --new makes a new class.") from None
+        learned.renamed.pop(key(target), None)
+        for digest in digests:
+            learned.correct(digest, target)
+        return f"moving {counted(len(digests), folder.info().noun)} to {target!r}"
+
+    return _change(model, edit)
+
+
+def remove_class(model: str | Path, name: str, *, erase: bool = False) -> str:
+    """Remove a class. The classifier is then as if it had never been learned. Returns what it did.
+
+    With `erase` the class leaves the history too, even if it was removed before.
+    """
+
+    def edit(folder: Folder, learned: Learned) -> str:
+        label = known_class(folder, learned.counts, name)
+        for digest in learned.of_class(label):
+            learned.correct(digest, "")
         return f"removing {label!r}"
 
-    return _change(model, edit)
+    def choose(folder: Folder, states: list[Learned]) -> tuple[set[bytes], set[str], str]:
+        now, every = states[0], {label for state in states for label in state.counts}
+        refused = {k for sample in now.samples.values() for k in sample.refused}
+        label = known_class(folder, [*now.counts, *sorted(every), *refused], name)
+        if key(label) in now.renamed:
+            raise InputError(f"{label!r} is now {now.renamed[key(label)]!r}. Name that class.")
+        keys = {key(label), *(old for old, new in now.renamed.items() if key(new) == key(label))}
+        names = keys | {each for each in every if key(each) in keys}
+        digests = {
+            digest
+            for state in states
+            for digest, sample in state.samples.items()
+            if sample.label in names or keys & set(sample.refused)
+        }
+        elsewhere = {d for d, sample in now.samples.items() if sample.label not in {"", *names}}
+        return digests - elsewhere, names, f"erasing {label!r}"
+
+    return _erase(model, choose) if erase else _change(model, edit)
 
 
-def move(model: str | Path, photos: str | Path | Iterable[str | Path], to: str) -> str:
-    """Move learned photos to the class `to`, which may be new. Returns what it did."""
-    files = find_photos([photos] if isinstance(photos, str | Path) else photos)
-    read = list(digests_of(files, Folder(model).info().size))
+def forget(model: str | Path, photos: Any, *, erase: bool = False) -> str:
+    """Remove learned photos or texts, or those with these ids. Returns what it did.
+
+    With `erase` they leave the history too, even if they were removed before.
+    """
 
     def edit(folder: Folder, learned: Learned) -> str:
-        digests = set()
-        for file, photo in zip(files, read, strict=True):
-            if isinstance(photo, Skipped):
-                raise InputError(f"Cannot move {file}: {photo.reason}.")
-            if photo.digest not in learned.photos:
-                raise InputError(f"{folder.path} has not learned {file}. `clnb learn` adds it.")
-            digests.add(photo.digest)
-        target = _target(to, learned.counts)
-        _relabel(learned, digests, target)
-        return f"moving {len(digests):,} photo{'s' * (len(digests) != 1)} to {target!r}"
+        digests = _find(folder, photos, learned.table()[0])
+        for digest in digests:
+            learned.correct(digest, "")
+        return f"forgetting {counted(len(digests), folder.info().noun)}"
 
-    return _change(model, edit)
+    def choose(folder: Folder, states: list[Learned]) -> tuple[set[bytes], set[str], str]:
+        digests = _find(folder, photos, [digest for state in states for digest in state.samples])
+        return digests, set(), f"erasing {counted(len(digests), folder.info().noun)}"
+
+    return _erase(model, choose) if erase else _change(model, edit)
 
 
-def undo(model: str | Path) -> str:
-    """Take back a model folder's last change, and return what that was."""
-    folder = Folder(model)
+def remove(model: str | Path, task: str, *, erase: bool = False) -> None:
+    """Remove a task, and with `erase` from the history too. Other tasks' answers do not change."""
+    folder, name = Folder(model), as_text(task)
     folder.info()
     with folder.changing():
-        return last_change.restore(folder.path)
+        file, erased = folder.task_file(name), erase and changes.erase_task(folder, name)
+        if not (file.exists() or erased):
+            raise folder.no_such_task(name)
+        if erase:
+            file.unlink(missing_ok=True)
+        else:
+            changes.store_task(folder, f"removing the task {name!r}", name, None)
 
 
 def _change(model: str | Path, edit: Callable[[Folder, Learned], str]) -> str:
     folder = Folder(model)
     base = folder.info().identity
     with folder.changing():
-        learned = folder.learned()
-        change = edit(folder, learned)
-        contents = learned.contents(base)[0] if learned.photos else None
-        folder.put(folder.classes_file, contents, change)
+        before = Learned.stored(folder)
+        change = edit(folder, after := before.copy())
+        changes.store_classes(folder, change, before, after, after.contents(base)[0])
     return change
 
 
-def _known(folder: Folder, learned: Learned, name: str) -> str:
+def _erase(
+    model: str | Path, choose: Callable[[Folder, list[Learned]], tuple[set[bytes], set[str], str]]
+) -> str:
+    """`choose` is given today's samples and then the history's, and picks samples and names."""
+    folder = Folder(model)
+    base = folder.info().identity
+    with folder.changing():
+        now = Learned.stored(folder)
+        digests, names, change = choose(folder, [now, *changes.earlier_classes(folder)])
+        contents = changes.without(now, digests, names).contents(base)[0]
+        changes.erase(folder, digests, names)  # first, so that after a kill it can be done again
+        folder.write({folder.classes_file: contents})
+    return change
+
+
+def known_class(folder: Folder, known: Collection[str], name: str) -> str:
+    """The class that a name spells."""
     name = as_text(str(name))
-    if found := [label for label in learned.counts if labels.key(label) == labels.key(name)]:
+    if found := [label for label in known if key(label) == key(name)]:
         return found[0]
     for task in folder.tasks():
         if name in task.labels:
@@ -112,19 +165,29 @@ def _known(folder: Folder, learned: Learned, name: str) -> str:
                 f"{name!r} belongs to the task {task.name!r}, whose answers never change. Remove "
                 "the task, and learn its photos without --task."
             )
-    raise unknown("class", name, learned.counts)
+    raise unknown("class", name, set(known))
 
 
-def _target(name: str, known: Iterable[str]) -> str:
-    if not (name := labels.tidy(as_text(str(name)))):
-        raise InputError("A class needs a name that is not empty.")
+def _spelling(name: str, known: Iterable[str]) -> str:
+    name = class_name(labels.tidy(class_name(name)))
     return labels.one_spelling([name], known)[name]
 
 
-def _photos_of(learned: Learned, label: str) -> list[bytes]:
-    return [digest for digest, (own, _) in learned.photos.items() if own == label]
-
-
-def _relabel(learned: Learned, digests: Iterable[bytes], label: str) -> None:
-    for digest in digests:
-        learned.photos[digest] = (label, learned.photos[digest][1])
+def _find(folder: Folder, given: Any, known: Iterable[bytes]) -> set[bytes]:
+    """The digests of samples that are given as they were learned, or by their ids."""
+    info, ids = folder.info(), {digest.hex()[:ID_DIGITS]: digest for digest in known}
+    found = set()
+    for one in [given] if isinstance(given, str | bytes | os.PathLike) else given:
+        if isinstance(one, str) and one in ids:
+            found.add(ids[one])
+            continue
+        for item in find_items(one, info.noun):
+            name = place_of(item) or f"this {info.noun}"
+            if isinstance(digest := digest_of(item, info), Skipped):
+                raise InputError(f"Cannot read {name}: {digest.reason}.")
+            if ids.get(digest.hex()[:ID_DIGITS]) != digest:
+                raise InputError(f"{folder.path} has not learned {name}. `clnb learn` adds it.")
+            found.add(digest)
+    if not found:
+        raise InputError(f"Name at least one {info.noun}.")
+    return found

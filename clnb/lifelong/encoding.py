@@ -1,83 +1,127 @@
-"""Photos through the base: quickly in batches, or one at a time and the same to the last bit."""
+"""Photos and texts through a network, on every core, in a way that their number cannot change."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
+import os
+import unicodedata
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
-import torch
-from PIL import Image
-from torch import Tensor
-from tqdm import tqdm
+import numpy as np
 
-from clnb.allocator import reuse_freed_memory
+from clnb.extras import require
 from clnb.lifelong import photos
-from clnb.lifelong.base import Base
+from clnb.lifelong.folder import ENCODER, TOKENIZER, Folder
+from clnb.lifelong.headers import BaseInfo, ModelInfo, TextInfo
 from clnb.lifelong.photos import Skipped
-from clnb.lifelong.workers import each_on_one_thread
-from clnb.models.pretrained import OWN
-from clnb.runtime import Runtime
+from clnb.lifelong.sources import Item, Text
 
-CHUNK = 16
+MAX_WORKERS = 8  # each may hold a full-size photo
+MAX_CHARACTERS = 20_000  # of a text, which is far more than an encoder reads
 
 
 class Read(NamedTuple):
-    """One readable photo."""
+    """One readable photo or text."""
 
     digest: bytes
     """Equal for copies of it."""
-    result: tuple[Tensor, ...]
+    colours: bytes
+    features: np.ndarray
+    """Of length 1."""
+    more: tuple[Any, ...] = ()
+    """Whatever else the network gave."""
 
 
-def runtime_for(base: Base, device: str | None, precision: str = "auto") -> Runtime:
-    """How the quick path computes. A network of the user's own may not bear half precision."""
-    runtime = Runtime.choose(device, precision=precision)
-    own = base.info.backbone == OWN and precision == "auto"
-    return replace(runtime, precision="float32") if own else runtime
+Encoder = Callable[[Sequence[Item]], Iterator[Read | Skipped]]
 
 
-def through(
-    work: Callable[[Tensor], Sequence[Tensor]],
-    found: Sequence[Path | Image.Image],
-    size: int,
-    runtime: Runtime | None,
-    progress: bool = False,
-) -> Iterator[Read | Skipped]:
-    """Each photo's rows of what `work` makes of a batch of pixels.
+class OnnxEncoder:
+    """A folder's `encoder.onnx`. Each item runs alone on one thread, so its features repeat."""
 
-    With no `runtime` each photo runs alone, as the size of a batch changes how sums are rounded.
-    """
+    def __init__(self, info: ModelInfo, files: dict[str, bytes]) -> None:
+        self.info, extra = info, "text" if isinstance(info, TextInfo) else "photos"
+        runtime = require("onnxruntime", extra)
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.session = runtime.InferenceSession(files[ENCODER], options, ["CPUExecutionProvider"])
+        if TOKENIZER in files:
+            self.tokenizer = require("tokenizers", extra).Tokenizer.from_buffer(files[TOKENIZER])
 
-    @torch.no_grad()
-    def one_chunk(chunk: Sequence[Path | Image.Image]) -> list[Read | Skipped]:
-        read = [photos.pixels(photo, size, quick=bool(runtime)) for photo in chunk]
-        if not (good := [photo for photo in read if isinstance(photo, Tensor)]):
-            return read  # type: ignore[return-value]
-        with (runtime or Runtime()).autocast():
-            results = work(torch.stack(good).to(runtime.device if runtime else "cpu"))
-        rows = zip(*(result.float().cpu() for result in results), strict=True)
-        return [Read(_digest(p), next(rows)) if isinstance(p, Tensor) else p for p in read]
+    @staticmethod
+    def stored_files(folder: Folder, info: ModelInfo) -> dict[str, bytes]:
+        """The files of a folder that has one."""
+        sums = {ENCODER: info.encoder or ""}
+        sums |= {TOKENIZER: info.tokenizer} if isinstance(info, TextInfo) else {}
+        return {name: folder.verified(name, sha256) for name, sha256 in sums.items()}
 
-    photos.readable_formats()
-    reuse_freed_memory()
-    step = CHUNK if runtime else 1
-    chunks = (found[start : start + step] for start in range(0, len(found), step))
-    with bar("Reading photos", len(found), progress) as shown:
-        for outcomes in each_on_one_thread(one_chunk, chunks):
-            yield from outcomes
-            shown.update(len(outcomes))
+    def __call__(self, items: Sequence[Any]) -> Iterator[Read | Skipped]:
+        if isinstance(self.info, BaseInfo):
+            photos.readable_formats()
+        work = self._photo if isinstance(self.info, BaseInfo) else self._text
+        return in_parallel(work, items, os.cpu_count() or 1)
+
+    def _photo(self, photo: photos.Photo) -> Read | Skipped:
+        assert isinstance(self.info, BaseInfo)
+        if isinstance(pixels := photos.read(photo, self.info.size, quick=True), Skipped):
+            return pixels
+        return Read(photos.digest(pixels), photos.colours(pixels), self._run(pixels[None]))
+
+    def _text(self, text: Text) -> Read | Skipped:
+        assert isinstance(self.info, TextInfo)
+        if not (words := _plain(text)):
+            return Skipped(text.place, "has no text")
+        tokens = self.tokenizer.encode(self.info.prompt + words[:MAX_CHARACTERS]).ids
+        return Read(_digest(text), b"", self._run(np.array([tokens], np.int64)))
+
+    def _run(self, inputs: np.ndarray) -> np.ndarray:
+        return unit(self.session.run(None, {"input": inputs})[0][0])
 
 
-def digests_of(found: Sequence[Path | Image.Image], size: int) -> Iterator[Read | Skipped]:
-    """The photos as `learn` knows them, with no network."""
-    return through(lambda pixels: [pixels[:, 0, 0, 0]], found, size, Runtime())
+def unit(features: np.ndarray) -> np.ndarray:
+    """Scaled to length 1."""
+    return features / max(float(np.linalg.norm(features)), 1e-12)
 
 
-def _digest(pixels: Tensor) -> bytes:
-    return hashlib.sha256(pixels.contiguous().numpy().data).digest()
+def _plain(text: Text) -> str:
+    words = text.words.encode(errors="replace").decode()
+    return " ".join(unicodedata.normalize("NFC", words).split())
 
 
-def bar(title: str, total: int, progress: bool) -> tqdm:
-    """A progress bar on standard error, if that is a terminal."""
-    return tqdm(desc=title, total=total, leave=False, disable=None if progress else True)
+def _digest(text: Text) -> bytes:
+    return hashlib.sha256(_plain(text).encode()).digest()
+
+
+def digest_of(item: Any, info: ModelInfo) -> bytes | Skipped:
+    """What a model knows an item by. It needs no network."""
+    if isinstance(info, TextInfo):
+        return _digest(item)
+    pixels = photos.read(item, info.size, quick=True)
+    return pixels if isinstance(pixels, Skipped) else photos.digest(pixels)
+
+
+def in_parallel(
+    work: Callable[[Any], Any],
+    items: Iterable[Any],
+    workers: int,
+    prepare: Callable[[], None] | None = None,
+) -> Iterator[Any]:
+    """`map`, on threads that each start with `prepare`, and never far ahead of the reader."""
+    waiting: deque[Future[Any]] = deque()
+    pool = ThreadPoolExecutor(workers := min(workers, MAX_WORKERS), initializer=prepare)
+    try:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > 2 * workers:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def shown(steps: Iterable[Any], title: str, total: int, progress: bool) -> Iterable[Any]:
+    """With a progress bar on standard error, if that is a terminal."""
+    from tqdm import tqdm  # slow to import
+
+    return tqdm(steps, title, total, leave=False, disable=None) if progress else steps

@@ -1,10 +1,6 @@
-"""A model folder as one ONNX file, from a photo's pixels to its label."""
+"""A model folder as one ONNX file, from a photo's pixels or a text's tokens to its label."""
 
 import json
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +11,30 @@ from torch import Tensor, nn
 from clnb.errors import InputError
 from clnb.extras import require
 from clnb.files import atomic
-from clnb.lifelong.answering import Answering
+from clnb.lifelong.answering import HeadModule
+from clnb.lifelong.converting import to_onnx
+from clnb.lifelong.encoding import OnnxEncoder
+from clnb.lifelong.folder import ENCODER, TOKENIZER
+from clnb.lifelong.headers import TextInfo
 from clnb.lifelong.model import Model
 from clnb.models.pretrained import Backbone
 
-FORMAT = 1
-OPSET = 18  # the first whose Resize can antialias
+FORMAT = 2
+_OUTPUTS = ["probabilities", "unknown"]
 
 
-class _Probabilities(nn.Module):
-    def __init__(self, answering: Answering, batch: bool) -> None:
+class _Outputs(nn.Module):
+    def __init__(self, network: nn.Module, batch: bool) -> None:
         super().__init__()
-        self.answering, self.batch = answering, batch
+        self.network, self.batch = network, batch
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        probabilities, strangeness, may_answer = self.answering(pixels)
-        probabilities = probabilities * may_answer
-        return probabilities if self.batch else probabilities[0], strangeness > 1
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        if isinstance(self.network, HeadModule):
+            probabilities, novelty = self.network(inputs)
+        else:
+            _, probabilities, novelty, may_answer = self.network(inputs)
+            probabilities = probabilities * may_answer
+        return probabilities if self.batch else probabilities[0], novelty > 1
 
 
 def export(
@@ -44,54 +47,49 @@ def export(
 ) -> Path:
     """Write a model folder, or one task of it, to an ONNX file.
 
-    The graph takes `image`, one upright RGB photo of any size as uint8 `[height, width, 3]`. It
-    gives `task`, `label`, `confidence` and `probabilities`. With `batch`, it takes
-    `[count, height, width, 3]`, each output has a row a photo, and there is a fifth: `unknown`.
+    The graph takes `image`, one upright RGB photo of any size as uint8 `[height, width, 3]`, or
+    `tokens`, one text as int64 `[1, length]`. It gives `task`, `label`, `confidence`,
+    `probabilities` and `unknown`. With `batch` it takes `[count, height, width, 3]`, and each
+    output has a row a photo.
     """
-    onnx = require("onnx", "onnx")
-    require("onnxscript", "onnx")
-    target = Path(out).expanduser()
-    opened = Model(model, backbone)
+    onnx, target = require("onnx", "photos"), Path(out).expanduser()
+    opened = Model(model, backbone, exact=True)
     if target.is_dir() or target.suffix.lower() != ".onnx":
         raise InputError(f"Cannot export to {target}: name a file that ends in .onnx.")
-    answering = opened.answering(task)
-    size = opened.base.info.size
-    try:
-        with _quiet():
-            program = torch.onnx.export(
-                _Probabilities(answering, batch).eval(),
-                (torch.zeros(1 + batch, 3, size, size),),
-                dynamic_shapes=({0: "count"},) if batch else None,
-                input_names=["pixels"],
-                output_names=["probabilities", "unknown"],
-                opset_version=OPSET,
-                dynamo=True,
-                verbose=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        reason = str(error.__cause__ or error).partition("\n")[0]
-        raise InputError(f"PyTorch cannot export this backbone to ONNX: {reason}") from error
-    assert program is not None
-    proto = program.model_proto
-    if not batch:  # released programs unpack four outputs
-        proto.graph.output.pop()
-    _add_scaling(onnx, proto.graph, size, batch)
-    _add_labels(onnx, proto, answering.classes, batch)
-    with atomic(target) as scratch:
+    if target.resolve().parent == opened.folder.path.resolve():
+        raise InputError(f"Cannot export to {target}: name a file outside the model folder.")
+    classes = opened.scorer(task).classes
+    notes = {"clnb_format": str(FORMAT), "classes": json.dumps(classes)}
+    if isinstance(opened.info, TextInfo):
+        if batch:
+            raise InputError("--batch is for photos: the file for texts takes one at a time.")
+        files = OnnxEncoder.stored_files(opened.folder, opened.info)
+        proto = _for_texts(onnx, files[ENCODER], opened.scorer().head)
+        notes |= {"tokenizer": files[TOKENIZER].decode(), "prompt": opened.info.prompt}
+    else:
+        size, shapes = opened.info.size, ({0: "count"},) if batch else None
+        network, example = opened.network(task), torch.zeros(1 + batch, 3, size, size)
+        options = {"output_names": _OUTPUTS, "dynamic_shapes": shapes}
+        proto = to_onnx(_Outputs(network, batch), example, "photos", **options)
+        _add_scaling(onnx, proto.graph, size, batch)
+    _add_labels(onnx, proto.graph, classes, batch)
+    onnx.helper.set_model_props(proto, notes)
+    with atomic(target, opened.folder.most_private()) as scratch:
         scratch.write_bytes(proto.SerializeToString())
     return target
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter's notes are about PyTorch's internals, which the user cannot act on."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(before)
+def _for_texts(onnx: Any, contents: bytes, head: Any) -> Any:
+    """The folder's encoder, and then the head."""
+    encoder = onnx.compose.add_prefix(onnx.load_from_string(contents), "encoder.")
+    module, example = _Outputs(HeadModule(head), False), torch.zeros(1, len(head.middle))
+    last = to_onnx(module, example, "text", output_names=_OUTPUTS)
+    last.ir_version = encoder.ir_version
+    del last.metadata_props[:]
+    proto = onnx.compose.merge_models(encoder, last, [(encoder.graph.output[0].name, "input")])
+    proto.graph.node.insert(0, onnx.helper.make_node("Identity", ["tokens"], ["encoder.input"]))
+    proto.graph.input[0].name = "tokens"
+    return proto
 
 
 def _add_scaling(onnx: Any, graph: Any, size: int, batch: bool) -> None:
@@ -108,7 +106,7 @@ def _add_scaling(onnx: Any, graph: Any, size: int, batch: bool) -> None:
         node(
             "Resize",
             ["clnb.floats", "", "", "clnb.shape"],
-            ["pixels"],
+            ["input"],
             axes=[2, 3],
             mode="linear",
             antialias=1,
@@ -117,13 +115,13 @@ def _add_scaling(onnx: Any, graph: Any, size: int, batch: bool) -> None:
     ]
     for step in reversed(steps):
         graph.node.insert(0, step)
-    shape = ["count"] * batch + ["height", "width", 3]
+    shape = ["count", "height", "width", 3][0 if batch else 1 :]
     image = onnx.helper.make_tensor_value_info("image", types.UINT8, shape)
     graph.input[0].CopyFrom(image)
 
 
-def _add_labels(onnx: Any, proto: Any, classes: list[tuple[str, str]], batch: bool) -> None:
-    graph, helper, types = proto.graph, onnx.helper, onnx.TensorProto
+def _add_labels(onnx: Any, graph: Any, classes: list[tuple[str, str]], batch: bool) -> None:
+    helper, types = onnx.helper, onnx.TensorProto
     for name, column in (("clnb.tasks", 0), ("clnb.labels", 1)):
         texts = np.array([pair[column] for pair in classes], object)
         graph.initializer.append(onnx.numpy_helper.from_array(texts, name))
@@ -140,6 +138,3 @@ def _add_labels(onnx: Any, proto: Any, classes: list[tuple[str, str]], batch: bo
     for place, (name, kind) in enumerate(outputs.items()):
         shape = ["count" if batch else 1]
         graph.output.insert(place, helper.make_tensor_value_info(name, kind, shape))
-    for step in graph.node:  # the exporter notes stack traces, with this machine's paths
-        step.ClearField("metadata_props")
-    helper.set_model_props(proto, {"clnb_format": str(FORMAT), "classes": json.dumps(classes)})

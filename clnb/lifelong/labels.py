@@ -1,9 +1,13 @@
 """Class names as spreadsheets leave them: several spellings of one, and cells that name none."""
 
+import os
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+
+from clnb.errors import InputError
 
 _NO_LABEL = re.compile(r"#(n/a|name\?|(ref|value|null|num|spill|calc|div/0)!)|<?n/?a>|n/a|nan|null")
 _SPLITS = {
@@ -12,6 +16,20 @@ _SPLITS = {
     "test": ("test", "testing"),
 }
 _DASHES = re.compile(r"[-–—?]+")
+
+
+def as_text(name: str) -> str:
+    """One spelling for a name: macOS splits accents off, and old disks hold bytes of any kind."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+
+
+def class_name(name: str) -> str:
+    """A name that a class may have, in its one spelling."""
+    if not (name := as_text(str(name))).strip():
+        raise InputError("A class needs a name that is not empty.")
+    if re.search(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e]", name):
+        raise InputError(f"Bad class name {name!r}: it holds a control character.")
+    return name
 
 
 def tidy(cell: str) -> str:

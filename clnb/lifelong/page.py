@@ -14,7 +14,7 @@ from clnb.lifelong.photos import readable_formats
 from clnb.lifelong.report import mistakes, printable, skipped_lines
 from clnb.pictures import upright_rgb
 
-MOST_PICTURES = 200
+MOST_MISTAKES = 200
 MOST_CLASSES_DRAWN = 40
 _STYLE = """
 :root { color-scheme: light dark }
@@ -26,34 +26,36 @@ tr { border-bottom: 1px solid #8884 } td:last-child, th:last-child { overflow-wr
 .matrix tbody th { position: sticky; left: 0; background: Canvas }
 .photos { display: grid; grid-template-columns: repeat(auto-fill, minmax(9rem, 1fr)); gap: 1rem }
 figure { margin: 0; font-size: .85rem; overflow-wrap: anywhere }
+li { margin: .5rem 0; overflow-wrap: anywhere }
 img { max-width: 100%; display: block }
 """
 
 
-def write(evaluation: Any, path: str | Path) -> Path:
-    """Write the page, and return its path."""
-    doubted = evaluation.mislabels
+def write(evaluation: Any, path: str | Path, like: Path | None) -> Path:
+    """Write the page with the permissions of the file `like`, and return its path."""
+    doubted, noun = evaluation.mislabels, evaluation.noun
+    show = _pictures if noun == "photo" else _texts
     header, *rows = ([row[-1], *row[:-1]] for row in evaluation.by_class())
     body = [
         "<h1>How the model did</h1>",
         *(f"<p>{_text(line)}</p>" for line in evaluation.headline()),
-        "<h2>By class</h2><p><i>Found</i> is the share of a class's photos that got its name. "
-        "<i>Right</i> is the share of the photos with that answer that deserved it.</p>",
+        f"<h2>By class</h2><p><i>Found</i> is the share of a class's {noun}s that got its name. "
+        f"<i>Right</i> is the share of the {noun}s with that answer that deserved it.</p>",
         f"<table>{_row(header, 'th')}{''.join(_row(row, 'td') for row in rows)}</table>",
         "<h2>Confusion matrix</h2>",
         _matrix(evaluation.answers),
         f"<h2>Likely mislabels: {len(doubted):,}</h2><p>The model doubts these labels most. If one "
-        "is wrong, put the photo in the right folder and learn it again.</p>",
-        _pictures(doubted),
+        f"is wrong, give the {noun} the right label and learn it again.</p>",
+        show(doubted),
         f"<h2>Other mistakes: {len(evaluation.mistakes) - len(doubted):,}</h2>",
-        _pictures(evaluation.mistakes[len(doubted) :]),
+        show(evaluation.mistakes[len(doubted) :]),
         *(f"<p>{_text(line)}</p>" for line in skipped_lines(evaluation.skipped)),
     ]
     page = (
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>How the model did</title>'
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>'
     )
-    with atomic(path) as scratch:
+    with atomic(path, like) as scratch:
         scratch.write_text(page + "\n".join(body) + "</html>\n", encoding="utf-8")
     return Path(path).expanduser()
 
@@ -80,7 +82,7 @@ def _matrix(answers: Counter[tuple[str, str]]) -> str:
         f"<tr><th>{_text(true)}</th>{''.join(cell(true, said) for said in labels)}</tr>"
         for true in labels
     )
-    cut = f" These are the {len(labels)} most confused classes." * (len(every) > len(labels))
+    cut = f" These are the {len(labels)} most confused classes." if every[len(labels) :] else ""
     return (
         f'<p>A row is a label, and a column an answer.{cut}</p><div class="scroll" tabindex="0">'
         f'<table class="matrix"><thead>{_row(["", *labels], "th")}</thead>'
@@ -88,15 +90,30 @@ def _matrix(answers: Counter[tuple[str, str]]) -> str:
     )
 
 
+def _verdict(mistake: Any) -> str:
+    label, answer = _text(mistake.label), _text(mistake.answer)
+    return f"Labelled <b>{label}</b>. Answer: <b>{answer}</b>, {mistake.confidence:.0%}."
+
+
+def _more(mistakes: list[Any]) -> str:
+    return f"<p>The first {MOST_MISTAKES} are shown.</p>" if mistakes[MOST_MISTAKES:] else ""
+
+
 def _pictures(photos: list[Any]) -> str:
     figures = (
         f'<figure><img alt="A photo labelled {_text(p.label)}" src="{_thumbnail(p.path)}">'
-        f"<figcaption>Labelled <b>{_text(p.label)}</b>. Answer: <b>{_text(p.answer)}</b>, "
-        f"{p.confidence:.0%}.<br><small>{_text(p.path)}</small></figcaption></figure>"
-        for p in photos[:MOST_PICTURES]
+        f"<figcaption>{_verdict(p)}<br><small>{_text(p.path)}</small></figcaption></figure>"
+        for p in photos[:MOST_MISTAKES]
     )
-    more = f"<p>The first {MOST_PICTURES} are shown.</p>" * (len(photos) > MOST_PICTURES)
-    return f'<div class="photos">{"".join(figures)}</div>{more}'
+    return f'<div class="photos">{"".join(figures)}</div>{_more(photos)}'
+
+
+def _texts(texts: list[Any]) -> str:
+    items = (
+        f'<li><q dir="auto">{escape(t.path[:1000])}</q><br><small>{_verdict(t)}</small></li>'
+        for t in texts[:MOST_MISTAKES]
+    )
+    return f"<ul>{''.join(items)}</ul>{_more(texts)}"
 
 
 def _thumbnail(path: str) -> str:

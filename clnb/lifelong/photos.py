@@ -1,13 +1,15 @@
 """A photo file, as cameras and editors save it, turned into a square of pixels."""
 
+import hashlib
+import importlib
+import io
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from PIL import Image, UnidentifiedImageError
-from torch import Tensor
 
 from clnb.errors import InputError
 from clnb.extras import require
@@ -24,7 +26,9 @@ FORMATS = {
     "GIF": (".gif",),
     "TIFF": (".tif", ".tiff"),
 }
+_PLUGINS = ("Jpeg", "Png", "WebP", "Avif", "Bmp", "Gif", "Tiff")
 SUFFIXES = tuple(suffix for suffixes in FORMATS.values() for suffix in suffixes)
+Photo = Path | Image.Image | bytes
 
 
 class Skipped(NamedTuple):
@@ -43,26 +47,44 @@ def named_as_photo(name: str) -> bool:
 def readable_formats() -> list[str]:
     """Prepare Pillow, once. Its other formats stay off, as some of them run outside programs."""
     require("pillow_heif", "photos").register_heif_opener()
-    Image.init()
+    for plugin in _PLUGINS:  # `Image.init` loads all of Pillow's, which is slow
+        with suppress(ModuleNotFoundError):  # AVIF's came with Pillow 11.2
+            importlib.import_module(f"PIL.{plugin}ImagePlugin")
     if Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
     return [name for name in FORMATS if name in Image.OPEN]
 
 
-def square(image: Image.Image, size: int) -> Tensor:
+def square(image: Image.Image, size: int) -> np.ndarray:
     """The whole photo as `[3, size, size]` floats from 0 to 255, as ONNX's Resize scales it."""
     image = upright_rgb(image)
     bands = [
         image.getchannel(band).convert("F").resize((size, size), Image.Resampling.BILINEAR)
         for band in "RGB"
     ]
-    return torch.tensor(np.stack([np.asarray(band) for band in bands]))
+    return np.stack([np.asarray(band) for band in bands])
 
 
-def quick_square(image: Image.Image, size: int) -> Tensor:
+def quick_square(image: Image.Image, size: int) -> np.ndarray:
     """`square` to within its rounding to bytes, in a third of the time."""
     small = upright_rgb(image).resize((size, size), Image.Resampling.BILINEAR)
-    return torch.from_numpy(np.array(small)).permute(2, 0, 1).float()
+    return np.asarray(small).transpose(2, 0, 1).astype(np.float32, order="C")
+
+
+def digest(pixels: np.ndarray) -> bytes:
+    """Equal for copies of a photo."""
+    return hashlib.sha256(pixels.data).digest()
+
+
+def colours(pixels: np.ndarray) -> bytes:
+    """The mean colours of a grid of three by three, which saving a photo again barely moves."""
+    cells = (Image.fromarray(band).resize((3, 3), Image.Resampling.BOX) for band in pixels)
+    return np.stack([np.asarray(cell) for cell in cells]).round().astype(np.uint8).tobytes()
+
+
+def alike(one: bytes, other: bytes) -> bool:
+    """Whether two photos' `colours` are known, and as near as those of a photo saved again."""
+    return bool(one and other) and all(abs(a - b) <= 2 for a, b in zip(one, other, strict=True))
 
 
 def from_array(array: np.ndarray) -> list[Image.Image]:
@@ -80,29 +102,26 @@ def from_array(array: np.ndarray) -> list[Image.Image]:
     return [Image.fromarray(p[..., 0] if colour and p.shape[-1] == 1 else p) for p in photos]
 
 
-def pixels(photo: Path | Image.Image, size: int, quick: bool) -> Tensor | Skipped:
-    """The square of a file or of an image."""
-    if isinstance(photo, Path):
-        return read(photo, size, quick)
-    return (quick_square if quick else square)(photo, size)
-
-
-def read(path: Path, size: int, draft: bool = False) -> Tensor | Skipped:
-    """A file's `square`, or why it has none. `draft` decodes large JPEGs at a reduced size."""
+def read(photo: Photo, size: int, quick: bool = False) -> np.ndarray | Skipped:
+    """A photo's `square`, or why it has none. `quick` decodes large JPEGs at a reduced size."""
+    scale, path = quick_square if quick else square, str(photo) if isinstance(photo, Path) else ""
     formats = readable_formats()
-    too_large = Skipped(str(path), f"over the limit of {MAX_PIXELS:,} pixels")
+    too_large = Skipped(path, f"over the limit of {MAX_PIXELS:,} pixels")
     try:
-        if not path.is_file():
-            return Skipped(str(path), "no such file")
-        with Image.open(path, formats=formats) as image:
+        if isinstance(photo, Image.Image):
+            return scale(photo, size)
+        if isinstance(photo, Path) and not photo.is_file():
+            return Skipped(path, "no such file")
+        file = io.BytesIO(photo) if isinstance(photo, bytes) else photo
+        with Image.open(file, formats=formats) as image:
             if image.width * image.height > MAX_PIXELS:
                 return too_large
-            if draft:
+            if quick:
                 image.draft(None, (size, size))
-            return (quick_square if draft else square)(image, size)
+            return scale(image, size)
     except Image.DecompressionBombError:
         return too_large
     except UnidentifiedImageError:
-        return Skipped(str(path), "damaged, or not a photo")
+        return Skipped(path, "damaged, or not a photo")
     except Exception as error:  # each decoder has its own kinds of error
-        return Skipped(str(path), f"cannot be read: {' '.join(str(error).split())}")
+        return Skipped(path, f"cannot be read: {' '.join(str(error).split())}")

@@ -5,16 +5,24 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from clnb.lifelong.headers import Kind
 from clnb.lifelong.photos import Skipped
 from clnb.lifelong.sources import NOT_A_PHOTO, Labelled
-from clnb.lifelong.task import Kind
 
 _TITLES = {"linear": "linear head", "calibration": "calibration"}
 _SHOWN = 10
-FEW_PHOTOS = 10
+FEW = 10
+DRY_RUN = "This was a dry run: nothing was stored."
+Pairs = Counter[tuple[str, str]]
 
 
-def percent_right(pairs: Counter[tuple[str, str]], label: str | None = None) -> float | None:
+def counted(count: int, noun: str) -> str:
+    """Such as "1 class", or "1,200 photos"."""
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def percent_right(pairs: Pairs, label: str | None = None) -> float | None:
     """The accuracy in counts of (true label, answer), for one class or for all."""
     total = sum(n for (true, _), n in pairs.items() if label in (None, true))
     right = sum(n for (true, said), n in pairs.items() if label in (None, true) and true == said)
@@ -35,7 +43,7 @@ class Report(Printed):
     task: str
     photos: dict[str, int]
     """How many readable photos each class has."""
-    answers: dict[Kind, Counter[tuple[str, str]]]
+    answers: dict[Kind, Pairs]
     """For each candidate, how often each (true label, answer) came up on the held-out photos."""
     kept: Kind
     skipped: list[Skipped]
@@ -61,8 +69,8 @@ class Report(Printed):
             *self._table(),
             *self._confusions(),
             *skipped_lines(self.skipped),
-            *self.notes,
             f"Kept: {_TITLES[self.kept]}. Added {self.task_bytes:,} bytes{base}.",
+            *self.notes,
         ]
         return "\n".join(lines)
 
@@ -103,7 +111,7 @@ def columns(rows: list[list[str]]) -> list[str]:
     return ["".join(f"{cell:>13}" for cell in row[:-1])[5:] + f"  {row[-1]}" for row in rows]
 
 
-def mistakes(pairs: Counter[tuple[str, str]]) -> list[tuple[str, str, int]]:
+def mistakes(pairs: Pairs) -> list[tuple[str, str, int]]:
     """Each (true label, answer, count) that is wrong, commonest first."""
     return [(true, said, n) for (true, said), n in pairs.most_common() if true != said]
 
@@ -116,27 +124,24 @@ def confusion_lines(wrong: list[tuple[str, str, int]], title: str = "Confusions"
     return [f"{title} (true -> answer):", *lines] if lines else [f"{title}: none."]
 
 
-def with_interval(pairs: Counter[tuple[str, str]]) -> str:
+def with_interval(pairs: Pairs, noun: str) -> str:
     """The accuracy with its 95% interval (Wilson's), which shows what few photos are worth."""
     from scipy.stats import binomtest  # slow to import
 
     right = sum(n for (true, said), n in pairs.items() if true == said)
     low, high = binomtest(right, pairs.total()).proportion_ci(method="wilson")
-    return (
-        f"{right / pairs.total():.1%} of {pairs.total():,} photos (likely {low:.0%} to {high:.0%})"
-    )
+    share, total = right / pairs.total(), counted(pairs.total(), noun)
+    return f"{share:.1%} of {total} (likely {low:.0%} to {high:.0%})"
 
 
-def cautions(counts: dict[str, int], found: Labelled) -> list[str]:
-    """Warn of classes with few photos, and give a note on the photos that were set aside."""
-    if few := [f"{name!r} ({count})" for name, count in counts.items() if count < FEW_PHOTOS]:
-        warnings.warn(
-            f"Few photos of {', '.join(few[:_SHOWN])}{' and more' * (len(few) > _SHOWN)}: "
-            f"their score is rough, and may be far too high. Give each class {FEW_PHOTOS} or more.",
-            stacklevel=4,
-        )
+def cautions(counts: dict[str, int], found: Labelled, noun: str) -> list[str]:
+    """Warn of small classes, and give a note on the splits that were set aside."""
+    if few := [f"{name!r} ({count})" for name, count in counts.items() if count < FEW]:
+        names = ", ".join(few[:_SHOWN]) + (" and more" if few[_SHOWN:] else "")
+        advice = f"their score is rough. Give each class {FEW} or more."
+        warnings.warn(f"Few {noun}s of {names}: {advice}", stacklevel=4)
     aside = " and ".join(f"{len(own.pairs()):,} {name}" for name, own in found.set_aside.items())
-    return [f"Not learned: {aside} photos. `clnb evaluate` scores them."] * bool(aside)
+    return [f"Not learned: {aside} {noun}s. `clnb evaluate` scores them."] if aside else []
 
 
 def skipped_lines(skipped: list[Skipped]) -> list[str]:

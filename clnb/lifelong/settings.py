@@ -19,7 +19,7 @@ class Settings:
     """The share of each class that scores the two candidates, before the better learns from all."""
     keep: Literal["better", "linear", "calibration"] = "better"
     """Which candidate to store. A tie goes to the linear head."""
-    epochs: Size = 3
+    epochs: Annotated[Size, Field(le=100_000)] = 3
     """Passes of calibration. With 0, only the linear head is trained."""
     max_steps: Count = 120
     """Calibration stops after this many batches, so that large folders do not take longer."""
@@ -41,7 +41,7 @@ class Settings:
     std: tuple[Rate, Rate, Rate] | None = None
     """What each colour is then divided by. The default is the backbone's."""
 
-    rank: Size = 4
+    rank: Annotated[Size, Field(le=1024)] = 4
     """Of calibration's correction of each layer, as in `ccll_plus`. With 0 there is none."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the pass through the backbone. `auto` is bfloat16 where the processor has it."""
+    """Of the pass through the backbone. `auto` is 8 bits or bfloat16, where they are quicker."""

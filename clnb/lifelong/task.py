@@ -1,46 +1,29 @@
 """What one task adds to the base: a head, where its classes lie, and perhaps calibration."""
 
 from copy import deepcopy
-from typing import Any, Literal, Self
+from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
-from pydantic import BaseModel
 from torch import Tensor, nn
 
-from clnb.lifelong.base import FORMAT
+from clnb.lifelong.base import Base
+from clnb.lifelong.folder import Folder
+from clnb.lifelong.headers import TaskInfo
+from clnb.lifelong.tensors import reading
 from clnb.models import Calibrated
 from clnb.models.discriminant import Cloud
 from clnb.models.low_rank import correct
 
-Kind = Literal["linear", "calibration"]
-CORRECTED = 2
-"""The format of a task whose calibration has low-rank corrections. Any other's is 1."""
+MOST_SCATTERED = 1024  # photos that show how a task's classes scatter
 
 
-class TaskInfo(BaseModel, frozen=True):
-    """What a task's file says of it."""
-
-    format: int = FORMAT
-    name: str
-    labels: list[str]
-    kind: Kind
-    photos: int
-    accuracy: float | None
-    """Percent of the held-out photos, if there were any."""
-    settings: dict[str, Any]
-    versions: dict[str, str]
-    base: str
-    """The identity of the base that it was learned on."""
-    counts: list[int] = []
-    """Each class's photos. A task from the first release has none."""
-    number: int = 0
-    """Its place in the order of learning."""
-
-    @property
-    def rank(self) -> int:
-        """Of its calibration's corrections."""
-        return self.settings["rank"] if self.format == CORRECTED else 0
+def cloud_of(features: Tensor, y: Tensor) -> Cloud:
+    """Where some classes lie, from features of length 1."""
+    sums = torch.zeros(int(y.max()) + 1, features.shape[1]).index_add_(0, y, features)
+    centres, step = sums / y.bincount()[:, None], len(y) // MOST_SCATTERED + 1
+    return Cloud.around(centres, features[::step] - centres[y[::step]])
 
 
 class IdentityCalibration(nn.Module):
@@ -99,16 +82,19 @@ class Task(nn.Module):
             return own
         return own | self.late.task_modules(0).state_dict(prefix="calibration.")
 
-    @classmethod
-    def from_tensors(cls, tensors: dict[str, Tensor], late: nn.Module, rank: int = 0) -> Self:
-        """The task that `tensors` came from, on the base's `late` stages."""
-        modules = {
-            name.removeprefix("calibration."): tensor
-            for name, tensor in tensors.items()
-            if name.startswith("calibration.")
-        }
-        own = calibrated(late, rank) if modules else None
-        if own is not None:
-            own.task_modules(0).load_state_dict(modules)
-        cloud = Cloud(*(tensors[name].clone() for name in Cloud._fields))
-        return cls(tensors["weight"], tensors["bias"], cloud, own)
+    @staticmethod
+    def stored(folder: Folder, file: Path, base: Base) -> tuple[TaskInfo, "Task"]:
+        """A task's file, on the folder's base."""
+        info, arrays = folder.task(file)
+        folder.check_base(file, info.base)
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        with reading(file):
+            late = None
+            if info.kind == "calibration":
+                late, prefix = calibrated(base.late, info.settings["rank"]), "calibration."
+                own = {
+                    n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)
+                }
+                late.task_modules(0).load_state_dict(own)
+            cloud = Cloud(*(tensors[name] for name in Cloud._fields))
+            return info, Task(tensors["weight"], tensors["bias"], cloud, late)

@@ -3,39 +3,51 @@
 import math
 from copy import deepcopy
 from itertools import chain, islice
+from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from clnb.lifelong.cache import Cache
-from clnb.lifelong.encoding import bar
+from clnb.data.row_store import Rows
+from clnb.lifelong.copies import by_class, families
+from clnb.lifelong.encoding import shown
 from clnb.lifelong.settings import Settings
-from clnb.lifelong.task import Task, calibrated
-from clnb.models.discriminant import Cloud
+from clnb.lifelong.task import Task, calibrated, cloud_of
 from clnb.seeds import generator
 
-CHUNK = 1024  # rows of features in memory at once
 HEAD_RATE = 0.015  # shares of the rate: the head is already trained,
 KERNEL_RATE = 0.1  # and nine weights of a kernel move each output
 
 
-def hold_out(cache: Cache, settings: Settings) -> tuple[Tensor, Tensor]:
-    """The rows to train on, and those held out. Copies of a photo stay on one side."""
-    distinct: dict[int, set[bytes]] = {}
-    for number, digest in zip(cache.classes, cache.digests, strict=True):
-        distinct.setdefault(number, set()).add(digest)
-    held: set[tuple[int, bytes]] = set()
-    for number, digests in distinct.items():
-        count = min(math.ceil(round(settings.holdout * len(digests), 6)), len(digests) - 1)
-        ordered = sorted(digests)
-        order = generator(settings.seed, "holdout", number).permutation(len(ordered))
-        held |= {(number, ordered[i]) for i in order[:count]}
-    is_held = torch.tensor([row in held for row in zip(cache.classes, cache.digests, strict=True)])
-    return (~is_held).nonzero()[:, 0], is_held.nonzero()[:, 0]
+class Encoded(NamedTuple):
+    """A task's photos after their one pass through the base."""
+
+    features: Tensor
+    y: Tensor
+    started: Rows | None
+    """The output of the base's early stages under each row's number, if calibration may need it."""
+
+    def early(self, rows: Tensor) -> Tensor:
+        """Some rows of `started`."""
+        assert self.started
+        return torch.stack([self.started.get(row) for row in rows.tolist()]).float()  # type: ignore[misc]
 
 
-class Head(nn.Module):
+def hold_out(photos: Encoded, settings: Settings) -> tuple[Tensor, Tensor]:
+    """The rows to train on, and those held out. Near copies of a photo stay on one side."""
+    y = photos.y.numpy()
+    family, held = families(F.normalize(photos.features).numpy(), y), np.zeros(len(y), bool)
+    for number, rows in enumerate(by_class(y)):
+        distinct = int(family[rows].max()) + 1
+        count = min(math.ceil(round(settings.holdout * distinct, 6)), distinct - 1)
+        order = generator(settings.seed, "holdout", number).permutation(distinct)
+        held[rows] = np.isin(family[rows], order[:count])
+    return torch.tensor(np.flatnonzero(~held)), torch.tensor(np.flatnonzero(held))
+
+
+class LinearHead(nn.Module):
     """A linear layer on standardised features, so that one penalty suits every backbone."""
 
     def __init__(self, classes: int, mean: Tensor, spread: Tensor) -> None:
@@ -54,26 +66,14 @@ class Head(nn.Module):
 
 
 class Trainer:
-    """Trains on some rows of a cache."""
+    """Trains on some of a task's photos."""
 
-    def __init__(self, cache: Cache, rows: Tensor, settings: Settings) -> None:
-        self.cache, self.rows, self.settings = cache, rows, settings
-        self.y = torch.tensor(cache.classes)
-        chunks = rows.split(CHUNK)
-        mean = torch.stack([cache.features[c].sum(0) for c in chunks]).sum(0) / len(rows)
-        squares = torch.stack([(cache.features[c] - mean).square().mean(1).sum() for c in chunks])
-        spread = (squares.sum() / len(rows)).sqrt().clamp(min=1e-6)
-        self.head = Head(int(self.y.max()) + 1, mean, spread)
-        self.cloud = self._cloud()
-
-    def _cloud(self) -> Cloud:
-        features, y = self.cache.features, self.y
-        centres = torch.zeros(self.head.weight.shape)
-        for chunk in self.rows.split(CHUNK):
-            centres.index_add_(0, y[chunk], F.normalize(features[chunk]))
-        centres /= y[self.rows].bincount()[:, None]
-        sample = self.rows[:: math.ceil(len(self.rows) / CHUNK)]
-        return Cloud.around(centres, F.normalize(features[sample]) - centres[y[sample]])
+    def __init__(self, photos: Encoded, rows: Tensor, settings: Settings) -> None:
+        self.photos, self.rows, self.settings = photos, rows, settings
+        self.features, self.y = photos.features[rows], photos.y[rows]
+        spread = self.features.var(0, correction=0).mean().sqrt().clamp(min=1e-6)
+        self.head = LinearHead(int(self.y.max()) + 1, self.features.mean(0), spread)
+        self.cloud = cloud_of(F.normalize(self.features), self.y)
 
     def linear(self) -> Task:
         """Logistic regression on the frozen features."""
@@ -84,14 +84,10 @@ class Trainer:
 
         def objective() -> Tensor:
             optimiser.zero_grad()
-            total = self.settings.l2 * len(head.mean) * head.weight.square().sum() / 2
-            (total / len(self.rows)).backward()
-            for chunk in self.rows.split(CHUNK):
-                logits = head(self.cache.features[chunk])
-                loss = F.cross_entropy(logits, self.y[chunk], reduction="sum")
-                (loss / len(self.rows)).backward()
-                total = total.detach() + loss.detach()
-            return total / len(self.rows)
+            penalty = self.settings.l2 * len(head.mean) * head.weight.square().sum() / 2
+            loss = F.cross_entropy(head(self.features), self.y) + penalty / len(self.rows)
+            loss.backward()
+            return loss
 
         optimiser.step(objective)
         return Task(*head.folded(), self.cloud)
@@ -116,13 +112,12 @@ class Trainer:
         steps = min(settings.epochs * per_epoch, settings.max_steps)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
         batches = chain.from_iterable(map(self._batches, range(settings.epochs)))
-        with bar("Calibrating", steps, progress) as shown:
-            for batch in islice(batches, steps):
-                optimiser.zero_grad()
-                F.cross_entropy(head(network(self.cache.started[batch])), self.y[batch]).backward()
-                optimiser.step()
-                schedule.step()
-                shown.update()
+        for batch in shown(islice(batches, steps), "Calibrating", steps, progress):
+            optimiser.zero_grad()
+            logits = head(network(self.photos.early(batch)))
+            F.cross_entropy(logits, self.photos.y[batch]).backward()
+            optimiser.step()
+            schedule.step()
         return Task(*head.folded(), self.cloud, network)
 
     def _batches(self, epoch: int) -> tuple[Tensor, ...]:
@@ -133,7 +128,7 @@ class Trainer:
         """The class that a task gives each row."""
         guesses: list[int] = []
         for batch in rows.split(self.settings.batch_size) if len(rows) else ():
-            features = self.cache.features[batch]
-            started = features if task.late is None else self.cache.started[batch]
+            features = self.photos.features[batch]
+            started = features if task.late is None else self.photos.early(batch)
             guesses += task(started, features).argmax(1).tolist()
         return guesses

@@ -30,10 +30,8 @@ def predict():
 @pytest.fixture(scope="session")
 def _two_tasks(tmp_path_factory, digits, learn):
     folder = tmp_path_factory.mktemp("two") / "model"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CLNB_CACHE", str(tmp_path_factory.mktemp("cache")))
-        learn(folder, digits / "low", "low", keep="calibration")
-        learn(folder, digits / "high", "high", keep="linear")
+    learn(folder, digits / "low", "low", keep="calibration")
+    learn(folder, digits / "high", "high", keep="linear")
     return folder
 
 
@@ -41,6 +39,20 @@ def _two_tasks(tmp_path_factory, digits, learn):
 def model(_two_tasks, tmp_path):
     """A folder with a calibrated task, `low`, and a linear one, `high`."""
     return shutil.copytree(_two_tasks, tmp_path / "model")
+
+
+@pytest.fixture(scope="session")
+def _grown(tmp_path_factory, digits, learn):
+    folder = tmp_path_factory.mktemp("grown") / "model"
+    learn(folder, digits / "low")
+    learn(folder, digits / "high")
+    return folder
+
+
+@pytest.fixture
+def grown(_grown, tmp_path):
+    """A folder whose classifier learned `low` and then `high`."""
+    return shutil.copytree(_grown, tmp_path / "grown")
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from safetensors.torch import save_model
 from torch import nn
 
 from clnb import InputError, lifelong
+from clnb.lifelong import backbones
 from clnb.lifelong.base import Base
 from clnb.lifelong.samples import tiny_network
 
@@ -32,7 +33,7 @@ def test_a_timm_network_from_a_file_opens_offline(tmp_path, digits, name, first_
     lifelong.learn(model, digits / "high", "b", keep="linear", **options)
     weights.unlink()
     opened = lifelong.Model(model)
-    assert opened.base.info.late[0] == first_late
+    assert opened.info.late[0] == first_late
     assert {answer.label for answer in opened.predict(digits / "new", "a")} == {"6", "7"}
 
 
@@ -42,7 +43,23 @@ def test_the_stages_compute_what_the_network_does(name):
     base = Base.new(network, None, lifelong.Settings(size=32, mean=(0, 0, 0), std=(1, 1, 1)))
     pixels = 255 * torch.rand(2, 3, 32, 32)
     assert base.info.early
-    torch.testing.assert_close(base.late(base.start(pixels)), network.eval()(pixels / 255))
+    torch.testing.assert_close(base(pixels), network.eval()(pixels / 255))
+
+
+def test_the_8_bit_file_answers_alone_and_as_the_network_does(tmp_path, digits, monkeypatch):
+    weights, model = tmp_path / "w.safetensors", tmp_path / "model"
+    torch.manual_seed(0)
+    save_model(timm.create_model("test_vit"), weights)
+    lifelong.learn(model, digits / "high", backbone="test_vit", weights=weights, size=32)
+    monkeypatch.setattr(backbones, "QUANTISED", {"test_vit"})
+    lifelong.learn(model, digits / "low")  # a folder that lacks the file gains it
+    exact = lifelong.predict(model, digits / "new", exact=True)
+    (model / "base.safetensors").unlink()
+    quick = lifelong.predict(model, digits / "new")
+    assert sum(a.label == b.label for a, b in zip(quick, exact, strict=True)) >= 28
+    (model / "encoder.onnx").write_bytes(b"")
+    with pytest.raises(InputError, match="encoder.onnx is damaged"):
+        lifelong.Model(model)
 
 
 def test_a_network_that_is_not_a_row_is_calibrated_whole(tmp_path, digits):
@@ -56,7 +73,7 @@ def test_a_network_that_is_not_a_row_is_calibrated_whole(tmp_path, digits):
 
     lifelong.learn(tmp_path, digits / "high", "t", backbone=Branches, size=28, keep="calibration")
     opened = lifelong.Model(tmp_path, Branches)
-    assert opened.base.info.early == [] and len(opened.predict(digits / "new")) == 30
+    assert opened.info.early == [] and len(opened.predict(digits / "new")) == 30
 
 
 @pytest.mark.parametrize("backbone", [None, "test_resnet.r160_in1k"])
@@ -118,5 +135,5 @@ def test_a_missing_extra_is_named(model, digits, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(InputError, match="`photos` extra"):
         lifelong.learn(model.with_name("new"), digits / "high", "t")
-    with pytest.raises(InputError, match="`onnx` extra"):
+    with pytest.raises(InputError, match="`photos` extra"):
         lifelong.export(model, model.with_name("a.onnx"))

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -23,7 +25,7 @@ def test_onnx_runtime_gives_the_same_answers(model, digits, learn, tmp_path, tas
     images.append(Image.fromarray(np.random.default_rng(0).integers(0, 256, (75, 50, 3), np.uint8)))
     answers = lifelong.predict(model, images, task, backbone=tiny_network)
     for image, answer in zip(images, answers, strict=True):
-        said, label, confidence, all_classes = session.run(None, {"image": np.asarray(image)})
+        said, label, confidence, all_classes, _ = session.run(None, {"image": np.asarray(image)})
         assert [said[0], label[0]] == [answer.task, answer.label] == classes[all_classes.argmax()]
         assert confidence[0] == pytest.approx(answer.confidence, abs=1e-4)
     assert (
@@ -48,3 +50,22 @@ def test_a_batch_goes_through_the_classifier_and_the_tasks(model, digits, learn,
         assert list(labels) == [a.label for a in answers[:count]]
         assert list(confidence) == pytest.approx([a.confidence for a in answers[:count]], abs=1e-3)
         assert list(unknown) == [not a.label for a in wary[:count]]
+
+
+def test_the_manuals_recipe_gives_the_answer_of_predict(grown, digits, tmp_path, monkeypatch):
+    manual = Path(__file__).parents[2].joinpath("book/reference/photos.md").read_text("utf-8")
+    recipe = re.search(r"## ONNX.*?```python\n(.*?)```", manual, re.DOTALL)[1]
+    monkeypatch.chdir(tmp_path)
+    lifelong.export(grown, "model.onnx", backbone=tiny_network)
+    grey = np.asarray(Image.open(digits / "new/7/00000.png"))
+    noise = np.random.default_rng(0).integers(0, 256, (28, 28, 3), np.uint8)
+    deep, ink = grey.astype(np.uint16), np.dstack([grey * 0, 255 - grey])
+    declined = []
+    for pixels in (deep * 257, deep * 16, ink, noise):
+        Image.fromarray(pixels).save("rose.png")
+        exec(recipe, ran := {})
+        [answer] = lifelong.predict(grown, "rose.png", backbone=tiny_network, exact=True)
+        assert (ran["label"][0], ran["unknown"][0]) == (answer.label, answer.novelty > 1)
+        assert ran["confidence"][0] == pytest.approx(answer.confidence, abs=1e-4)
+        declined.append(ran["unknown"][0])
+    assert declined == [False, False, False, True]

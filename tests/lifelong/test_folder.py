@@ -30,7 +30,8 @@ def test_a_task_is_one_new_file(model, digits, learn, contents):
     before = contents(model)
     learn(model, digits / "high", "third")
     after = contents(model)
-    assert after.pop(Folder(model).task_file("third")) and after == before
+    assert after.pop(Folder(model).task_file("third")) and after.pop(max(model.glob("history/*")))
+    assert after == before
 
 
 def test_a_name_that_exists_is_refused(model, digits, learn, contents):
@@ -51,7 +52,11 @@ def test_bad_task_names(model, digits, learn, name):
 @given(st.text())
 def test_no_name_leaves_the_folder(name):
     file = Folder("model").task_file(name)
-    assert file.parent == Path("model/tasks") and file.name.isascii() and file.name[0].isalnum()
+    assert (
+        file.parent == Path("model/tasks").absolute()
+        and file.name.isascii()
+        and file.name[0].isalnum()
+    )
     assert file.name.lower() != Folder("model").task_file(name.upper() + "x").name.lower()
 
 
@@ -77,7 +82,7 @@ def test_a_full_disk_changes_nothing(model, digits, learn, contents, monkeypatch
 
 
 @forks
-@pytest.mark.parametrize("renames", [0, 1, 2])
+@pytest.mark.parametrize("renames", [0, 1, 2, 3])
 def test_a_kill_while_the_first_task_is_stored(tmp_path, digits, learn, predict, renames):
     def killed():
         allowed, rename = iter(range(renames)), Path.replace
@@ -108,8 +113,8 @@ def test_learning_at_once(tmp_path, digits, learn, predict):
     trained = multiprocessing.get_context("fork").Barrier(3)
 
     def job(name):
-        add = Folder.add
-        Folder.add = lambda *arguments: (trained.wait(), add(*arguments))[1]
+        changing = Folder.changing
+        Folder.changing = lambda folder: (trained.wait(), changing(folder))[1]
         try:
             learn(tmp_path / "model", digits / name, name)
         except InputError as error:
@@ -136,7 +141,7 @@ def test_a_damaged_base_and_a_newer_format(model, digits, predict):
     weights.write_bytes(weights.read_bytes()[:-1] + b"x")
     with pytest.raises(InputError, match="base.safetensors is damaged"):
         predict(model, digits / "new")
-    (model / "model.json").write_text(json.dumps({"format": 2}))
+    (model / "model.json").write_text(json.dumps({"format": 4}))
     with pytest.raises(InputError, match="needs a newer clnb"):
         predict(model, digits / "new")
 

@@ -94,3 +94,14 @@ def test_the_stored_answers_of_a_classifier_beside_a_task(tmp_path, case, option
     new = write_digits(tmp_path / "new", (0, 1, 2, 6, 7), 2, test=True)
     answers = lifelong.predict(folder, new, backbone=network, **options)
     assert [[*a[1:3], pytest.approx(a.confidence, abs=1e-4)] for a in answers] == stored[case]
+
+
+def test_a_released_classifier_is_corrected_and_grows(tmp_path, digits):
+    folder = shutil.copytree(GROWN, tmp_path / "model")
+    before = lifelong.predict(folder, images(), "corrected", backbone=network)
+    lifelong.move(folder, digits / "low/0/00000.png", "1")
+    week = lifelong.learn(folder, digits / "low", backbone=network)
+    assert week.repeated == 35 and week.photos == {"0": 29, "1": 31, "2": 30}
+    assert all(member.name for member in lifelong.members(folder, "2"))
+    assert lifelong.predict(folder, images(), "corrected", backbone=network) == before
+    assert "lists no photos" in str(lifelong.evaluate(folder, digits / "new", backbone=network))

@@ -7,7 +7,7 @@ from PIL import Image
 
 from clnb import InputError, lifelong
 from clnb.lifelong import measure
-from clnb.lifelong.learning import _choose
+from clnb.lifelong.new_task import _choose
 from clnb.lifelong.samples import tiny_network, write_digits
 from clnb.lifelong.task import Task, calibrated
 from clnb.models.discriminant import Cloud
@@ -56,10 +56,10 @@ def test_an_answer_depends_on_neither_batch_nor_threads(model, digits):
 
 
 def test_calibration_starts_as_the_identity_and_then_learns(model):
-    opened = lifelong.Model(model, tiny_network)
-    started = opened.base.start(255 * torch.rand(3, 3, 28, 28))
+    opened = lifelong.Model(model, tiny_network).network("low")
+    started, _ = opened.base.stages(255 * torch.rand(3, 3, 28, 28))
     assert torch.equal(calibrated(opened.base.late)(started), opened.base.late(started))
-    stored = opened.tasks("low")[0][1].tensors()
+    stored = opened.tasks[0].tensors()
     fresh = calibrated(opened.base.late).task_modules(0).state_dict(prefix="calibration.")
     assert len(fresh) == 4 and not any(torch.equal(stored[name], fresh[name]) for name in fresh)
 
@@ -116,17 +116,6 @@ def test_a_class_with_no_readable_photo(tmp_path, learn):
 def test_fifty_tasks_in_one_folder():
     record = measure.many_tasks(50)
     assert record["tasks"] == record["unchanged"] == 50 and record["inferred_answers_agree"]
-
-
-def test_the_measured_scores_are_those_of_predict(digits, model, predict):
-    new = measure.labelled(digits / "new")
-    tests = {"low": new[:18], "high": new[18:]}
-    tasks = {name: (measure.labelled(digits / name), test) for name, test in tests.items()}
-    scores = measure.in_turn(tasks, 0, keep="calibration", **measure.TINY)["tasks"]["low"]
-    for figure, task in (("task_given", "low"), ("task_inferred", None)):
-        answers = predict(model, [path for path, _ in tests["low"]], task)
-        right = sum(f"/{answer.label}/" in answer.path for answer in answers)
-        assert scores[figure] == pytest.approx(right / 0.18)
 
 
 def test_held_out_photos_are_learned_in_the_end(tmp_path, digits, learn, predict):

@@ -15,7 +15,7 @@ def scene():
 
 
 def distance(path, expected, **options):
-    return (read(path, 16, **options) - square(expected, 16)).abs().mean()
+    return abs(read(path, 16, **options) - square(expected, 16)).mean()
 
 
 @pytest.mark.parametrize("name", ["a.JPG", "a.png", "a.WebP", "a.HEIC", "a.bmp", "a.tiff"])
@@ -51,7 +51,7 @@ def test_transparent_pixels_are_white(tmp_path, mode):
 @pytest.mark.parametrize("size", [(1, 1), (3000, 40), (900, 700)])
 def test_any_size_and_draft_decoding(scene, tmp_path, size):
     scene.resize(size).save(tmp_path / "a.jpg", quality=95)
-    assert distance(tmp_path / "a.jpg", scene.resize(size), draft=True) < 3
+    assert distance(tmp_path / "a.jpg", scene.resize(size), quick=True) < 3
 
 
 def test_damaged_files_are_named(scene, tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from clnb import InputError
 from clnb.lifelong import sources
 from clnb.lifelong.sources import find_labelled, find_photos
-from clnb.lifelong.table import read_table
+from clnb.lifelong.table import photo_rows
 
 
 def make(root, *names):
@@ -38,6 +38,7 @@ def test_a_folder_as_people_keep_it(tmp_path):
         (["a/1.jpg"], "only one class, 'a'"),
         (["1.jpg", "2.jpg"], "no classes"),
         (["val/a/1.jpg", "val/b/1.jpg", "Test/a/1.jpg"], "none to train"),
+        (["train/a/1.jpg", "val/a/1.jpg", "hat/1.jpg"], "hat holds photos, and is in no split"),
         (["zip/a/1.jpg", "zip/b/1.jpg"], "folders inside it"),
     ],
 )
@@ -96,7 +97,7 @@ def test_a_csv_that_cannot_be_used_says_why(tmp_path, contents, cause):
 
 def test_a_no_break_space_makes_no_new_class(tmp_path):
     (tmp_path / "t.csv").write_bytes("1.jpg,red rose\n2.jpg,red\xa0rose\n".encode())
-    assert {label for _, _, label in read_table(tmp_path / "t.csv")} == {"red rose"}
+    assert {label for _, _, label, _ in photo_rows(tmp_path / "t.csv")} == {"red rose"}
 
 
 @given(
@@ -108,7 +109,7 @@ def test_what_a_spreadsheet_writes_is_read_back(tmp_path_factory, labels, delimi
     rows = [(f"{number}.jpg", label) for number, label in enumerate(labels)]
     with table.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=delimiter).writerows([("path", "label"), *rows])
-    assert [row[1:] for row in read_table(table)] == rows
+    assert [row[1:3] for row in photo_rows(table)] == rows
 
 
 def table_of(folder, header, *rows):

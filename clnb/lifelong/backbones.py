@@ -1,0 +1,100 @@
+"""Which network turns a folder's photos or texts into features, and on what it runs.
+
+PyTorch takes seconds to start, so it is imported only where `encoder.onnx` will not do.
+"""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from clnb.errors import InputError
+from clnb.lifelong.encoding import Encoder, OnnxEncoder
+from clnb.lifelong.folder import Folder
+from clnb.lifelong.headers import BaseInfo, ModelInfo
+
+TEXT_ENCODERS = {
+    "english": "sentence-transformers/all-MiniLM-L6-v2",
+    "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+}
+QUANTISED = {"facebook/dinov2-small"}
+"""The backbones for photos whose accuracy with 8-bit weights has been measured."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What a caller said of the backbone, and of where it runs."""
+
+    backbone: Any = None
+    device: str | None = None
+    precision: str = "auto"
+
+    @property
+    def on_cpu(self) -> bool:
+        """Whether nothing asks for another device."""
+        return (self.device or os.environ.get("CLNB_DEVICE") or "cpu") == "cpu"
+
+    def allow_onnx(self, info: ModelInfo) -> bool:
+        """Whether `encoder.onnx` does what was asked. For texts there is nothing else."""
+        if isinstance(info, BaseInfo):
+            same = self.backbone in (None, info.backbone)
+            return same and self.on_cpu and self.precision == "auto"
+        if self.device not in (None, "cpu", "auto") or self.precision != "auto":
+            raise InputError(
+                "A model of texts runs on the CPU: leave the device and precision out."
+            )
+        name = TEXT_ENCODERS.get(self.backbone, self.backbone or info.backbone)
+        if info.backbone not in (name, Path(name).name):
+            raise other_backbone(info)
+        return True
+
+
+def other_backbone(info: ModelInfo) -> InputError:
+    """The error for a backbone that is not the folder's."""
+    return InputError(
+        f"The model has the backbone {info.backbone!r}, which all that it learns shares. "
+        "Leave --backbone as it was, or start another model folder."
+    )
+
+
+@dataclass
+class Prepared:
+    """A backbone for learning, and those of its files that the folder does not have yet."""
+
+    info: ModelInfo
+    encoder: Encoder
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+def stored_encoder(folder: Folder, choices: Choices) -> OnnxEncoder | None:
+    """The folder's `encoder.onnx`, if it has one and that does what was asked."""
+    info = folder.info()
+    if info.encoder and choices.allow_onnx(info):
+        return OnnxEncoder(info, OnnxEncoder.stored_files(folder, info))
+    return None
+
+
+def prepared(
+    folder: Folder, noun: str, choices: Choices, weights: Path | None = None, **settings: Any
+) -> Prepared:
+    """The backbone that a classifier learns with. Its ONNX file is made if need be."""
+    # Given weights and settings must be checked against the base.
+    checked = folder.description.exists() and not (weights or settings)
+    if checked and (encoder := stored_encoder(folder, choices)):
+        return Prepared(encoder.info, encoder)
+    from clnb.lifelong.base import Base
+    from clnb.lifelong.converting import photo_encoder, text_encoder
+
+    if noun == "text":
+        name = str(choices.backbone or "english")
+        text, files = text_encoder(TEXT_ENCODERS.get(name, name))
+        choices.allow_onnx(text)
+        return Prepared(text, OnnxEncoder(text, files), files)
+    base = Base.of(folder, choices.backbone, weights, settings)
+    choices = replace(choices, backbone=None)  # `base` is the one that was named
+    if base.info.encoder and (encoder := stored_encoder(folder, choices)):
+        return Prepared(base.info, encoder)
+    if base.info.backbone in QUANTISED and choices.allow_onnx(base.info):
+        info, files = photo_encoder(base)
+        return Prepared(info, OnnxEncoder(info, files), base.files | files)
+    return Prepared(base.info, base.encoder(choices), base.files)
