@@ -22,6 +22,7 @@ from clnb.errors import InputError
 from clnb.files import cache_folder
 
 if TYPE_CHECKING:  # model folders open without PyTorch
+    from clnb.data import Protocol
     from clnb.learners import Learner
 
 Record = dict[str, Any]
@@ -35,6 +36,8 @@ ADDED_OPTIONS = {
     "boundaries": True,
     "blur": 0.0,
     "eval_every": None,
+    "first_classes": None,
+    "class_order": None,
 }
 """A benchmark's settings that some files lack, each at the value that those files ran with."""
 
@@ -223,6 +226,13 @@ def _then(about: Record, name: str, like: Any) -> Any:
     """A stored setting, which JSON holds as a list where the attribute is a tuple."""
     value = about["settings"][name]
     return tuple(value) if isinstance(like, tuple) and isinstance(value, list) else value
+
+
+def resumed_protocol(today: Protocol, stored: Record) -> Protocol:
+    """A benchmark's protocol for a run that goes on. One that began on raw values keeps them."""
+    if not today.form or (stored.get("form") or {}).get("mean"):
+        return today
+    return replace(today, form=replace(today.form, mean=(), std=()))
 
 
 def checkpoint(about: Record, method: type, today: Record, stated: set[str]) -> Record:

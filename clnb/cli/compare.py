@@ -13,7 +13,7 @@ def add_commands(commands: Any) -> None:
     command = commands.add_parser("compare", help="referee a method against rivals")
     command.set_defaults(call=_compare)
     command.add_argument("method", help="a name from `clnb list`, or my_file.py:Mine")
-    command.add_argument("benchmark", help="a name from `clnb list`")
+    command.add_argument("benchmark", help="a name from `clnb list`, a folder, or bench.py:make")
     command.add_argument("--against", required=True, metavar="A,B", help="the rivals")
     for flag, default, what in (("--seeds", 5, "paired seeds"), ("--trials", 8, "trials a side")):
         command.add_argument(

@@ -15,7 +15,7 @@ def add_commands(commands: Any) -> None:
     run = commands.add_parser("run", help="train a method on a benchmark")
     run.set_defaults(call=_run)
     run.add_argument("method", help="a name from `clnb list`, or my_file.py:Mine")
-    run.add_argument("benchmark", help="a name from `clnb list`")
+    run.add_argument("benchmark", help="a name from `clnb list`, a folder, or bench.py:make")
     run.add_argument("--seed", type=int, default=0, metavar="N")
     add_device(run)
     add_settings(run)

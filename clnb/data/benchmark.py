@@ -12,6 +12,7 @@ from clnb import seeds
 from clnb.data import blur, custom
 from clnb.data.inputs import Kind
 from clnb.data.protocol import Protocol, Scenario
+from clnb.data.regroup import Order, regrouped, task_sizes
 from clnb.data.samples import Samples, fingerprint
 from clnb.data.task import Label, Origin, Part, Task, TaskSpec
 from clnb.errors import InputError
@@ -25,7 +26,8 @@ class Options:
     """The settings that shape a benchmark's stream."""
 
     tasks: Count = 1
-    """How many of the benchmark's tasks to run."""
+    """How many of the benchmark's tasks to run. With `first_classes`, or on a folder, all the
+    classes are divided into this many."""
     fraction: Annotated[Share, Field(gt=0)] = 1.0
     """The share of each class's training images to use. Test sets stay whole."""
     epochs: Repeats = 1
@@ -49,6 +51,11 @@ class Options:
     """The share of each task's training samples that is spread over the other tasks."""
     eval_every: Count | None = None
     """Also score after every this many batches, for `result.curves`. Training does not change."""
+    first_classes: Count | None = None
+    """The classes of a large first task. The other `tasks` share the rest evenly."""
+    class_order: Order | None = None
+    """The labels `sorted`, shuffled by the `seed`, in `icarl`'s order, or as listed. `None` is the
+    benchmark's own order."""
 
     @classmethod
     def resolve(cls, protocol: Protocol, **settings: Any) -> "Options":
@@ -65,7 +72,7 @@ class Options:
             raise InputError("boundaries=false tells the learner no task: use scenario=class.")
         if options.blur and options.scenario == "domain":
             raise InputError("blur needs classes that keep their outputs: use scenario=class.")
-        if options.tasks > defaults["tasks"]:
+        if options.tasks > defaults["tasks"] and not (options.first_classes or protocol.divides):
             kind = "tuning tasks" if options.tuning else "tasks"
             most = f"{protocol.name} has {defaults['tasks']} {kind}"
             raise InputError(f"Bad setting tasks={options.tasks}: {most}.")
@@ -104,7 +111,8 @@ class Benchmark:
         )
         self.protocol = self.options.apply(protocol)
         self.seed, self.device = seed, device
-        self._parts, self._fingerprint = parts, data_fingerprint
+        self.parts, self._fingerprint = parts, data_fingerprint
+        self._parts = self._as_options_say(parts)
         self.specs = _specs(self.labels[: self.options.tasks], self.protocol)
 
     @staticmethod
@@ -119,7 +127,8 @@ class Benchmark:
     ) -> "Benchmark":
         """Split two data sets of `(sample, label)` pairs into tasks.
 
-        `tasks` is a number of even groups of the sorted labels, or the groups themselves.
+        `tasks` is a number of even groups of the sorted labels, or the groups themselves. They
+        are the same for every seed, unless a run asks for `class_order="seed"`.
         The default is one pass, a head a task and a backbone that suits the image size;
         `epochs`, `batch_size`, `shared_head`, `backbone` or `lr` change it, for every method.
         `kind="values"` keeps samples exactly as they are, and `"images"` reads them as pixels.
@@ -148,7 +157,7 @@ class Benchmark:
     @cached_property
     def fingerprint(self) -> str:
         """A short hash of the data behind the benchmark."""
-        digests = (s.digest() for part in self._parts for s in (part.train, part.test))
+        digests = (s.digest() for part in self.parts for s in (part.train, part.test))
         return self._fingerprint or fingerprint(*digests)
 
     @property
@@ -188,7 +197,7 @@ class Benchmark:
             raise InputError(f"{self.name} has tasks of its own for tuning: give it by name.")
         return Benchmark(
             self.protocol,
-            self._parts,
+            self.parts,
             seed=self.seed if seed is None else seed,
             device=device or self.device,
             data_fingerprint=self.fingerprint,
@@ -218,6 +227,15 @@ class Benchmark:
 
     def __repr__(self) -> str:
         return f"Benchmark({self.name!r}, {len(self)} tasks, images {list(self.protocol.shape)})"
+
+    def _as_options_say(self, parts: Sequence[Part]) -> Sequence[Part]:
+        options, sizes = self.options, [len(part.labels) for part in parts]
+        if options.first_classes or self.protocol.divides:
+            sizes = task_sizes(sum(sizes), options.tasks, options.first_classes)
+        elif options.class_order is None:
+            return parts
+        seed = self.seed if self.drawn_with is None else self.drawn_with
+        return regrouped(parts, options.class_order, sizes, seed)
 
     def _blurred(self, spec: TaskSpec) -> Samples:
         homes = [(self._parts[task].labels, self._split(task)[0]) for task in range(len(self))]

@@ -1,11 +1,12 @@
 """The benchmarks that have a name."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from clnb.data import epoch_benchmarks, online_benchmarks, shared_head_benchmarks
+from clnb.data import by_path, epoch_benchmarks, online_benchmarks, shared_head_benchmarks
 from clnb.data.benchmark import Benchmark, Options
 from clnb.data.protocol import Form
 from clnb.data.recipe import Recipe
@@ -19,16 +20,21 @@ BENCHMARKS: dict[str, Recipe] = {
 
 
 def find_benchmark(name: str) -> Recipe:
-    """The recipe of a named benchmark. No data is read."""
-    if name not in BENCHMARKS:
-        raise unknown("benchmark", name, BENCHMARKS)
-    return BENCHMARKS[name]
+    """The recipe of a benchmark's name, a folder or `file.py:function`. Only those two are read."""
+    if name in BENCHMARKS:
+        return BENCHMARKS[name]
+    if ".py:" in name:
+        return by_path.of_function(name)
+    if "/" in name or (name and Path(name).is_dir()):
+        return by_path.of_folder(name)
+    raise unknown("benchmark", name, BENCHMARKS)
 
 
 def load_benchmark(
     name: str, *, seed: int = 0, device: str | torch.device = "cpu", **settings: Any
 ) -> Benchmark:
-    """A named benchmark, with its data downloaded if it is missing.
+    """A named benchmark, with its data downloaded if it is missing. Or a folder of classes, or
+    `file.py:function`.
 
     The settings are those of `clnb.data.Options`, such as `tasks`, `fraction` and `scenario`.
     """
@@ -36,12 +42,12 @@ def load_benchmark(
     options = Options.resolve(recipe.protocol, **settings)
     drawn_with = seed if options.data_seed is None else options.data_seed
     return Benchmark(
-        replace(recipe.protocol, form=Form()),
+        replace(recipe.protocol, form=recipe.protocol.form or Form()),
         recipe.parts(*(load() for load in recipe.sources), drawn_with, options.tuning),
         seed=seed,
         device=device,
         data_fingerprint=recipe.fingerprint(),
         drawn_with=drawn_with if recipe.seeded else None,
-        shipped=True,
+        shipped=name in BENCHMARKS,
         **settings,
     )

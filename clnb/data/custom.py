@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +14,7 @@ import torch
 from clnb.data import inputs
 from clnb.data.datasets import Rows, as_label, read_dataset
 from clnb.data.protocol import Form, Protocol
+from clnb.data.regroup import sorted_labels, task_sizes
 from clnb.data.task import Label, Part
 from clnb.errors import InputError, unknown
 from clnb.settings import checked
@@ -37,7 +39,7 @@ def from_dataset(
     groups = _groups(learned.labels, tasks)
     parts = [_part(group, learned, scored) for group in groups]
     _check_labels(learned, scored, [label for group in groups for label in group], tasks)
-    protocol = _protocol(name, learned.samples.shape[1:], learned.form, defaults)
+    protocol = suited_protocol(name, learned.samples.shape[1:], learned.form, defaults)
     return _finished(replace(protocol, class_names=learned.names), parts)
 
 
@@ -57,14 +59,14 @@ def from_tasks(
         learned, scored = map(_by_name, _read_pair(train, test, f"task {number}'s", kind, like))
         read.append(learned)
         inputs.check_alike(learned.form, read[0].form, f"task {number}", "task 0")
-        classes = _classes(learned.labels)
+        classes = sorted_labels(learned.labels)
         parts.append(_part(classes, learned, scored))
         _check_labels(learned, scored, classes, 1)
     forms = [rows.form for rows in read]
     form = next((form for form in forms if form.type == "floats"), forms[0])
     form = replace(form, low=min(f.low for f in forms), high=max(f.high for f in forms))
     shape = max(rows.samples.shape[1:] for rows in read)  # coloured, if any task is
-    return _finished(_protocol(name, shape, form, defaults), parts)
+    return _finished(suited_protocol(name, shape, form, defaults), parts)
 
 
 def _check_arguments(name: str, kind: str, defaults: dict[str, Any]) -> None:
@@ -105,7 +107,7 @@ def _check_labels(learned: Rows, scored: Rows, used: list[Label], tasks: Any) ->
         return str(label).strip().casefold()
 
     tested, spellings = set(scored.labels), {loosely(label): label for label in used}
-    strangers = _classes(list(tested - set(learned.labels)))
+    strangers = sorted_labels(list(tested - set(learned.labels)))
     for label in strangers:
         if loosely(label) in spellings:
             raise InputError(
@@ -121,7 +123,10 @@ def _check_labels(learned: Rows, scored: Rows, used: list[Label], tasks: Any) ->
         warnings.warn(f"The test set has no image of {shown}, so no score counts it.", stacklevel=4)
 
 
-def _protocol(name: str, shape: Sequence[int], form: Form, defaults: dict[str, Any]) -> Protocol:
+def suited_protocol(
+    name: str, shape: Sequence[int], form: Form, defaults: dict[str, Any]
+) -> Protocol:
+    """The protocol for a user's samples of this shape."""
     protocol = Protocol(name, tuple(shape), online=defaults.get("epochs", 1) == 1, form=form)
     channels, height, width = protocol.image_shape
     flat = len(shape) != 3 or min(height, width) < 16 or (channels == 1 and height <= 28)
@@ -170,17 +175,11 @@ def _conformed(parts: list[Part], protocol: Protocol) -> list[Part]:
     ]
 
 
-def _classes(labels: list[Label]) -> list[Label]:
-    return sorted(set(labels), key=lambda label: (isinstance(label, str), label))
-
-
 def _groups(labels: list[Label], tasks: Any) -> list[list[Label]]:
-    classes = _classes(labels)
+    classes = sorted_labels(labels)
     if isinstance(tasks, Integral):
-        if not 1 <= int(tasks) <= len(classes):
-            raise InputError(f"Cannot make {tasks} tasks from {len(classes)} classes.")
-        parts = np.array_split(range(len(classes)), int(tasks))
-        return [[classes[i] for i in part] for part in parts]
+        later = iter(classes)
+        return [list(islice(later, size)) for size in task_sizes(len(classes), int(tasks))]
     listed = hasattr(tasks, "__len__") and len(tasks)
     if not listed or any(np.ndim(group) != 1 or not len(group) for group in tasks):
         raise InputError("tasks must be a number, or lists of labels such as [[0, 1], [2, 3]].")

@@ -57,6 +57,15 @@ class Redrawn(Samples):
         taken = super().take(rows)
         return Redrawn(taken.images, taken.labels, self.rows[rows], self.redraw)
 
+    @classmethod
+    def join(cls, each: Sequence[Any]) -> "Redrawn":
+        whole, homes = Samples.join(each), [(s.redraw, row) for s in each for row in s.rows]
+
+        def redraw(rows: np.ndarray) -> Tensor:
+            return torch.cat([homes[row][0](np.array([homes[row][1]])) for row in rows])
+
+        return Redrawn(whole.images, whole.labels, np.arange(len(whole)), redraw)
+
     def to(self, device: str | torch.device) -> "Redrawn":
         return replace(self, images=self.images.to(device), labels=self.labels.to(device))
 

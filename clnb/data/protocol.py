@@ -72,6 +72,8 @@ class Protocol:
     """What the labels 0, 1, ... stand for, where they number a folder's classes."""
     boundaries: bool = True
     """Whether a learner is told where one task ends and the next begins."""
+    divides: bool = False
+    """Whether the setting `tasks` divides all the classes. Otherwise it can only stop early."""
     budget: int = 0
     """The samples that every replay method may keep in all, if the benchmark fixes that."""
     tasks: int = 1

@@ -23,7 +23,18 @@ from clnb.errors import InputError
 from clnb.pictures import upright_rgb
 
 Shape = tuple[int, int, int]
-IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".webp"}
+IMAGE_SUFFIXES = {
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".heic",
+    ".jpeg",
+    ".jpg",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
 
 
 @contextmanager
@@ -33,9 +44,12 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except Image.DecompressionBombError as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
     except (OSError, EOFError, ValueError, KeyError, BadZipFile, zlib.error, struct.error) as error:
         raise InputError(
-            f"Cannot read {path}: it is cut short or damaged ({error}). Replace it or remove it."
+            f"Cannot read {path}: it is cut short, damaged or of another format ({error}). "
+            "Replace it or remove it."
         ) from error
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +26,11 @@ class Samples:
         """These rows alone."""
         index = rows_on(self.labels.device, rows)
         return Samples(self.images.index_select(0, index), self.labels[index])
+
+    @classmethod
+    def join(cls, each: Sequence[Any]) -> "Samples":
+        """All the rows of several."""
+        return Samples(torch.cat([s.images for s in each]), torch.cat([s.labels for s in each]))
 
     def relabel(self, labels: Tensor) -> "Samples":
         """The same images under other labels."""

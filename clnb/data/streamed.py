@@ -79,6 +79,11 @@ class StreamedSamples(Samples):
         files = replace(self.images, names=self.images.names[rows])
         return StreamedSamples(files, self.labels[rows_on(self.labels.device, rows)])
 
+    @classmethod
+    def join(cls, each: Sequence[Any]) -> "StreamedSamples":
+        files = replace(each[0].images, names=np.concatenate([s.images.names for s in each]))
+        return StreamedSamples(files, torch.cat([s.labels for s in each]))
+
     def to(self, device: str | torch.device) -> "StreamedSamples":
         return StreamedSamples(self.images, self.labels.to(device))
 

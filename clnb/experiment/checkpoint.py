@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from torch import nn
 
 from clnb import upgrade
-from clnb.data import Benchmark
+from clnb.data import Benchmark, Protocol
 from clnb.errors import InputError
 from clnb.experiment.identity import IDENTITY, stated_settings
 from clnb.experiment.records import Matrix
@@ -76,6 +76,12 @@ class Checkpoint:
                 self.setup = self.setup.as_begun(about["run"], about["given"])
                 self.identity = self.setup.identity()
         return self.setup
+
+    def protocol(self, benchmark: Benchmark) -> Protocol:
+        """The benchmark's protocol as the run began with it."""
+        for file in self._any_file():
+            return upgrade.resumed_protocol(benchmark.protocol, self._read(file)[1]["protocol"])
+        return benchmark.protocol
 
     def runtime(self, device: str | None) -> Runtime:
         """The runtime that the run began with, since another would give other bits."""

@@ -1,11 +1,13 @@
 """Records: one JSON file a run, from which every table and figure is drawn."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_validator
@@ -94,6 +96,12 @@ def score_after(record: Mapping[str, Any], task: int) -> float:
 def headline(record: Mapping[str, Any]) -> float:
     """A record's `score`: the scenario's accuracy after the last task."""
     return score_after(record, len(record["matrix"]) - 1)
+
+
+def incremental_accuracy(record: Mapping[str, Any]) -> float | None:
+    """The mean of the score after each task (Rebuffi et al., 2017), if all those were taken."""
+    mean = fmean(score_after(record, task) for task in range(len(record["matrix"])))
+    return None if math.isnan(mean) else mean
 
 
 def brief(record: Mapping[str, Any]) -> str:

@@ -21,6 +21,7 @@ from clnb.experiment.records import (
     Matrix,
     Record,
     headline,
+    incremental_accuracy,
     scenario_matrix,
     weights,
     write_record,
@@ -45,6 +46,11 @@ class Result:
     def score(self) -> float:
         """The scenario's own accuracy: among all classes under `scenario=class`, else `acc`."""
         return headline(self.record)
+
+    @property
+    def incremental_accuracy(self) -> float | None:
+        """The mean of `score` after each task, the first included. It needs `scoring=all`."""
+        return incremental_accuracy(self.record)
 
     @property
     def fm(self) -> float | None:
@@ -130,6 +136,8 @@ def execute(
         identity = saves.identity if saves else setup.identity()
         stack.enter_context(runtime.active())
         benchmark = setup.load(runtime.device)
+        if saves:
+            benchmark.protocol = saves.protocol(benchmark)
         learner = setup.method(benchmark, runtime=runtime, **setup.learner_settings)
         # The first optimiser would import this, on training's clock.
         importlib.import_module("torch._dynamo")
@@ -165,6 +173,7 @@ def _record(
             for n, s in scores.items()
         },
         "score": headline(identity | measured),
+        "incremental_accuracy": incremental_accuracy(identity | measured),
         **measured,
         "seconds": round(done.seconds, 3),
         "train_seconds": round(done.train_seconds, 3),

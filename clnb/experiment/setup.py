@@ -135,7 +135,7 @@ class Setup:
         """`paper` with the paper's data, tasks, epochs and backbone, else `tuning` or `reduced`."""
         if self.options.tuning:
             return "tuning"
-        smaller = self.changed.keys() & {"tasks", "fraction", "epochs", "stem"}
+        smaller = self.changed.keys() & {"tasks", "fraction", "epochs", "stem", "first_classes"}
         papers = self.learner_settings["backbone"] in self.protocol.paper_backbones
         return "paper" if papers and not smaller else "reduced"
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from clnb.data import Benchmark
+from clnb.data import Benchmark, find_benchmark
 from clnb.errors import Diverged, InputError
 from clnb.experiment.records import Record, brief
 from clnb.experiment.run import execute
@@ -79,6 +79,7 @@ def plan_text(benchmark: str | Benchmark, runs: Sequence[Wanted]) -> str:
     """A plan of these runs. A plan holds only names, so anything else is an error."""
     if not isinstance(benchmark, str):
         raise InputError("A plan cannot hold your own benchmark: it needs one with a name.")
+    in_full = _toml(find_benchmark(benchmark).protocol.name)
     groups: dict[tuple[str, str], list[int]] = {}
     for method, seed, settings in runs:
         if any(map(callable, settings.values())):
@@ -86,7 +87,7 @@ def plan_text(benchmark: str | Benchmark, runs: Sequence[Wanted]) -> str:
         pairs = (f"{name} = {_toml(value)}" for name, value in jsonable(settings).items())
         groups.setdefault((_path_of(method), ", ".join(pairs)), []).append(seed)
     return "format = 1\n" + "".join(
-        f'\n[[run]]\nnotebook = "{benchmark}"\nmethods = [{_toml(method)}]\nseeds = {seeds}\n'
+        f"\n[[run]]\nnotebook = {in_full}\nmethods = [{_toml(method)}]\nseeds = {seeds}\n"
         f"settings = {{ {settings} }}\n"
         for (method, settings), seeds in groups.items()
     )

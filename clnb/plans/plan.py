@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from clnb.data import BENCHMARKS
+from clnb.data.by_path import anchored, is_path
 from clnb.errors import InputError, unknown
 from clnb.plans.grid import Run, check_count, expand, points
 from clnb.plans.notebooks import Notebook, shipped_notebooks
@@ -107,7 +108,9 @@ def _entry(entry: Any, folder: Path) -> Plan:
     given = dict(entry)
     name = _slashes(given.pop("notebook", None), 'It needs a line such as notebook = "svhn"')
     grid, shipped = given.pop("grid", {}), shipped_notebooks()
-    if name in BENCHMARKS:
+    if is_path(name):
+        name = anchored(name, folder)
+    if name in BENCHMARKS or is_path(name):
         _check_names("parameter", given, ("methods", "seeds", "settings", "grid"))
         if "methods" not in given:
             raise InputError('It needs a line such as methods = ["er", "ctn"].')

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from clnb.data import BENCHMARKS
+from clnb.data.by_path import is_path
 from clnb.errors import InputError
 from clnb.experiment.identity import stated_settings, superseded
 from clnb.experiment.records import Record
@@ -19,7 +20,10 @@ from clnb.report.loading import Records, as_records
 from clnb.upgrade import ADDED_OPTIONS, counted_alike
 
 # Runs that differ in one of these saw different data or answered a different question.
-CONDITIONS = ("scenario", "tasks", "fraction", "tuning", "data_seed", "boundaries", "blur")
+CONDITIONS = (
+    *("scenario", "tasks", "fraction", "tuning", "data_seed", "boundaries", "blur"),
+    *("first_classes", "class_order"),
+)
 SUPERSEDED = "(superseded)"
 SCENARIOS = {"class": "trained without task labels", "domain": "the same outputs for every task"}
 
@@ -98,15 +102,16 @@ class Runs:
         own = self.method not in methods() or (
             self.first.get("code") and shipped and backbone in BACKBONES
         )
-        if own or in_memory or not shipped:
+        named = shipped or is_path(benchmark)
+        if own or in_memory or not named:
             method = self.method if own else repr(self.method)
-            data = repr(benchmark) if benchmark in BENCHMARKS else "benchmark"
+            data = repr(benchmark) if named else "benchmark"
             values = {name: repr(value) for name, value in self.changed.items()}
             values |= {"backbone": "backbone"} if in_memory and "backbone" in values else {}
             settings = "".join(f", {name}={value}" for name, value in values.items())
             return f"[clnb.run({method}, {data}, seed{settings}) for seed in {seeds}]"
         sets = "".join(f" --set {shlex.quote(assignment(*item))}" for item in self.changed.items())
-        run = f"clnb run {self.method} {benchmark}{sets} --seed"
+        run = f"clnb run {self.method} {shlex.quote(benchmark)}{sets} --seed"
         if len(seeds) == 1:
             return f"{run} {seeds[0]}"
         return f"for s in {' '.join(map(str, seeds))}; do {run} $s; done"
@@ -177,6 +182,10 @@ def _title(record: Record, varying: str | None) -> str:
         parts["boundaries"] = "no task boundaries"
     if settings.get("blur"):
         parts["blur"] = f"blur {settings['blur']}"
+    if first := settings.get("first_classes"):
+        parts["first_classes"] = f"{first} classes in the first"
+    if order := settings.get("class_order"):
+        parts["class_order"] = f"class order {order if isinstance(order, str) else 'as listed'}"
     if pretrained_base(record):
         parts["backbone"] = f"pretrained {pretrained_base(record)}"
     if settings.get("tuning"):
