@@ -33,9 +33,9 @@ def find_benchmark(name: str) -> Recipe:
 def load_benchmark(
     name: str, *, seed: int = 0, device: str | torch.device = "cpu", **settings: Any
 ) -> Benchmark:
-    """A named benchmark, with its data downloaded if it is missing. Or a folder of classes, or
-    `file.py:function`.
+    """A benchmark by its name, a folder of classes or `file.py:function`.
 
+    A named one's data is downloaded if it is missing.
     The settings are those of `clnb.data.Options`, such as `tasks`, `fraction` and `scenario`.
     """
     recipe = find_benchmark(name)

@@ -113,7 +113,7 @@ def read_dataset(dataset: Any, what: str, kind: inputs.Kind, like: Form | None =
         def again(rows: Any) -> list[np.ndarray]:
             return [inputs.as_array(_pair(dataset[int(row)], what)[0]) for row in rows]
 
-        tried = np.linspace(0, len(arrays) - 1, TRIED_TWICE * indexed, dtype=int)
+        tried = np.linspace(0, len(arrays) - 1, TRIED_TWICE if indexed else 0, dtype=int)
         varies = any(
             not np.array_equal(a, arrays[i]) for i, a in zip(tried, again(tried), strict=True)
         )
