@@ -194,7 +194,7 @@ def check_alike(form: Form, other: Form, what: str, than: str, refuse: bool = Fa
     shifted = upper.unit and upper.low >= 0 and lower.low < -0.3 and not lower.unit
     if ("bytes" in types and form.unit != other.unit) or (refuse and shifted):
         raise InputError(message)
-    if "integers" not in types and (shifted or sizes[1] > 20 * sizes[0]):
+    if types == ("floats", "floats") and (shifted or sizes[1] > 20 * sizes[0]):
         warnings.warn(message, stacklevel=4)
 
 
