@@ -152,5 +152,5 @@ def all_of_it(clinc: Path, banking: Path) -> Record:
     return {
         "seed": 0,
         "sets": {name: against_regression(data) for name, data in sets.items()},
-        "eight_bits": eight_bits(cifar100(20, 50), cifar100(20, 50, "float32")),
+        "eight_bits": eight_bits(cifar100(10, 30), cifar100(10, 30, "float32")),
     }
