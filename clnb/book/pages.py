@@ -39,12 +39,15 @@ def leaderboard_page(records: Sequence[Record]) -> None:
     """Display the leading boards of every benchmark that has a contest."""
     style()
     others = sorted({record["benchmark"] for record in records} - names.BENCHMARKS.keys())
-    for benchmark in [*names.BENCHMARKS, *others]:
-        main = leaderboard.leading(benchmark, records)
+    every = {name: leaderboard.leading(name, records) for name in [*names.BENCHMARKS, *others]}
+    links = [f'<a href="#{escape(n)}">{escape(names.benchmark(n))}</a>' for n in every if every[n]]
+    display(HTML(f"<p>{' · '.join(links)}</p>"))
+    for benchmark, main in every.items():
         for board in main:
             page = shipped_notebooks().get(benchmark)
             title = f'<a href="{page.stem}.html">{board.title}</a>' if page else escape(board.title)
-            display(HTML(f'<p class="clnb-board">{title}</p>'))
+            anchor = f' id="{escape(benchmark)}"' if board is main[0] else ""
+            display(HTML(f'<p class="clnb-board"{anchor}>{title}</p>'))
             show_board(board, table=False)
             if benchmark in FRONTIERS and board is main[0]:
                 _frontier(board)

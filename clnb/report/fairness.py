@@ -20,9 +20,9 @@ class Measure(NamedTuple):
 
 
 def _network(side: Side) -> str:
-    record = side.records[0]
-    own = {n: record["settings"][n] for n in NETWORK[1:] if n in record["changed"]}
-    return f"{record['settings']['backbone']} {spell(own)}".strip()
+    settings = side.records[0]["settings"]
+    own = {n: settings[n] for n in NETWORK[1:] if settings.get(n) and settings[n] != "plain"}
+    return f"{settings['backbone']} {spell(own)}".strip()
 
 
 def _passes(side: Side) -> str:

@@ -45,13 +45,11 @@ def select(records: Records, **wanted: Any) -> list[Record]:
     `select(records, benchmark="permuted_mnist", method=["ctn", "er"], changed={})` gives two
     methods at their defaults.
     """
-
-    def matches(record: Record, name: str, value: Any) -> bool:
-        fields = record if name in record else record["settings"]
-        found = fields.get(name)
-        return found == value or (isinstance(value, list | tuple | range) and found in value)
-
-    return [r for r in as_records(records) if all(matches(r, *item) for item in wanted.items())]
+    found = as_records(records)
+    for name, value in wanted.items():
+        allowed = [value, *value] if isinstance(value, list | tuple | range) else [value]
+        found = [r for r in found if (r if name in r else r["settings"]).get(name) in allowed]
+    return found
 
 
 def runs_of(method: str, benchmark: str, records: Records, **settings: Any) -> list[Record]:

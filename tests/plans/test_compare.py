@@ -13,7 +13,7 @@ from clnb.learners import ER, Finetune
 from clnb.plans import performing
 from clnb.plans.plan import read_plan
 from tests.report.test_paper_table import compile_latex
-from tests.support import tiny
+from tests.support import tiny, tiny_transformer
 
 compare = partial(clnb.compare, seeds=3, trials=3, progress=False)
 LEVEL = "too close to call"
@@ -120,6 +120,18 @@ def test_a_rival_is_not_frozen_at_random_weights():
 
     verdict = compare(Frozen, tiny(), ["er"], seeds=1, trials=1)
     assert not any(side.records[0]["settings"]["frozen"] for side in verdict.others)
+
+
+def test_a_pretrained_newcomer_meets_its_rival_on_the_same_frozen_network():
+    network = tiny_transformer()
+
+    class Borrowed(ER):
+        backbone, frozen = network["backbone"], True
+
+    given = {name: value for name, value in network.items() if name == "image_size"}
+    Borrowed.backbone_weights = network["backbone_weights"]
+    verdict = compare(Borrowed, tiny(), ["er"], seeds=1, trials=1, **given)
+    assert "pretrained weights" in verdict.unequal["er"] and verdict.unequal["er, matched"] == {}
 
 
 def test_the_latex_describes_its_tables_and_compiles(tmp_path):

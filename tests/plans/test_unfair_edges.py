@@ -77,6 +77,10 @@ class Pretrained(ER):
             weight.data = torch.randn(weight.shape, generator=torch.Generator().manual_seed(1)) / 5
 
 
+class LargerImages(ER):
+    image_size = 16
+
+
 class TrainsOnTheTestSet(ER):
     def end_task(self, task):
         test = tiny().test(task.index)
@@ -123,6 +127,7 @@ class AdaptsAsItAnswers(ER):
         (Brightened, "altered images"),
         (SecondLook, "images for each new one"),
         (Taught, "images for each new one"),
+        (LargerImages, "network"),
         (Pretrained, "pretrained weights"),
         (TrainsOnTheTestSet, "test images in training"),
         (Mirrored, "FLOPs an answer"),

@@ -1,15 +1,18 @@
 """How far a figure may be moved by its seeds. Every verdict of the book goes by this rule."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clnb.book import names
 from clnb.book.papers.matching import SIZE
+from clnb.experiment.identity import superseded
 from clnb.experiment.records import Record
 from clnb.report.loading import select
-from clnb.report.runs import Runs, sections
+from clnb.report.runs import Runs
 from clnb.report.scores import difference, margin_of, summary
 
+GROUP = ("benchmark", "method", "changed", "fingerprint", "code")
 ENOUGH_SEEDS = 3
 SPREADS = 3
 """With fewer seeds, a gap must exceed this many standard deviations of the nearest runs."""
@@ -89,8 +92,10 @@ def _nearest_spread(runs: Runs, score: str, records: Sequence[Record]) -> tuple[
         return len(size), other.method != runs.method, len(differing), -len(other.seeds)
 
     for alike in ("benchmark", "method"):
-        pool = sections(select(records, **{alike: ours[alike]}))
-        rows = [row for section in pool for row in section.rows if len(row.seeds) >= ENOUGH_SEEDS]
+        groups: dict[str, dict[int, Record]] = defaultdict(dict)
+        for record in select(records, **{alike: ours[alike]}):
+            groups[repr([superseded(record), *map(record.get, GROUP)])][record["seed"]] = record
+        rows = [Runs(list(own.values())) for own in groups.values() if len(own) >= ENOUGH_SEEDS]
         for row in sorted(rows, key=distance):
             if (found := summary(row, score)) and found[1]:
                 where = (
