@@ -18,7 +18,7 @@ def _number(value: Any) -> Any:
     return value
 
 
-LARGEST = 10**30  # float32 ends not far above
+LARGEST = 1e30  # float32 ends not far above
 
 _Int = Annotated[int, BeforeValidator(_number)]
 _Float = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
