@@ -52,6 +52,7 @@ ADDED_SETTINGS: dict[str, dict[str, Any]] = {
     "CTNPlus": {"every_block": False},
     "DGR": {"soft_labels": False},
     "ERPlus": {"adjust_logits": False, "discriminant": False, "distort": 0.0},
+    "LwF": {"each_task": False},
     "L2P": {"gentle": False},
     "ICaRLTask": {"fixed_memory": False},
     **{name: {"optimiser": "adam"} for name in ("APD", "Growing", "HNET", "RPSNet")},

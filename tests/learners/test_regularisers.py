@@ -59,3 +59,11 @@ def test_lwf_with_one_head_holds_each_old_task_and_not_their_balance():
     assert learner.distillation(x, learner.net.backbone(x)).item() == pytest.approx(0, abs=1e-5)
     bias[0] += 4
     assert learner.distillation(x, learner.net.backbone(x)) > 0.01
+
+
+def test_lwf_can_weigh_shared_outputs_by_the_number_of_old_tasks():
+    learner, (batch, *_) = begun("lwf", tiny().configure(scenario="domain"), 2)
+    features = 2 * learner.net.backbone(batch.x)
+    once = learner.distillation(batch.x, features)
+    learner.each_task = True
+    assert learner.distillation(batch.x, features) == 2 * once > 0

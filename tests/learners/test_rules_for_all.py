@@ -127,6 +127,7 @@ ACTS_LATER = {
     "ewc": "anchors",  # from the third task
     "ctn": "inner_steps",  # with several updates
     "bcl": "inner_steps",
+    "lwf": "each_task",  # from the third task on one head
     "icarl": "fixed_memory",
     "gem": "ridge",  # once constraints nearly coincide
     "ctn_gem": "margin ridge",

@@ -43,6 +43,8 @@ class LwF(Finetune):
     """λ: the weight of the old heads' answers."""
     temperature: Rate = 2
     """τ: how much the old heads' answers are softened."""
+    each_task: bool = False
+    """Whether old tasks on the same outputs have a term each, so that its weight grows."""
 
     def grow(self, spec: TaskSpec) -> None:
         if spec.index:
@@ -67,7 +69,8 @@ class LwF(Finetune):
         if not self.protocol.shared_head:
             return heads * divergence(then, now, self.temperature)
         # One softmax over all old classes would put nearly all its mass on the latest task.
-        tasks = map(list, dict.fromkeys(tuple(sorted(s.outputs)) for s in self.specs[:-1]))
+        outputs = [tuple(sorted(spec.outputs)) for spec in self.specs[:-1]]
+        tasks = map(list, outputs if self.each_task else dict.fromkeys(outputs))
         return torch.stack(
             [divergence(then[:, t], now[:, t], self.temperature) for t in tasks]
         ).sum()
