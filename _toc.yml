@@ -42,6 +42,7 @@ parts:
       - file: book/reference/protocols
       - file: book/reference/pretrained
       - file: book/reference/own_data
+      - file: book/reference/own_method
       - file: book/reference/plans
       - file: book/reference/compare
       - file: book/reference/photos

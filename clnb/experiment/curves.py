@@ -98,3 +98,7 @@ class Board:
         for task, value in enumerate(accuracy):
             self.writer.add_scalar(f"accuracy/task_{task}", value, step)
         self.writer.flush()
+
+    def add_figure(self, name: str, value: torch.Tensor | float, step: int) -> None:
+        """The loss, or a figure that the method logs."""
+        self.writer.add_scalar(name, torch.as_tensor(value).detach().float().mean().item(), step)

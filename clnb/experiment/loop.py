@@ -94,6 +94,8 @@ class Loop(Monitor):
 
     def stepped(self, task: Task, epoch: int, step: int, loss: Tensor) -> None:
         batches = self.done.work["batches"] = self.done.work.get("batches", 0) + 1
+        if self.board and loss is not None:
+            self.board.add_figure("loss", loss, batches)
         if (every := self.benchmark.options.eval_every) and batches % every == 0:
             self._lap(training=True)
             self._add_point(task.index, curves.point(self.learner, self.benchmark, task.index))
@@ -103,6 +105,10 @@ class Loop(Monitor):
             with self.learner.runtime.own_random_state():  # training draws the same regardless
                 self.on_step(Step(self.learner, task.index, epoch, step, loss))
             self._lap()
+
+    def logged(self, name: str, value: Tensor | float) -> None:
+        if self.board:  # it belongs to the batch that is being observed
+            self.board.add_figure(name, value, self.done.work.get("batches", 0) + 1)
 
     def _learn(self, task: Task, last: bool) -> None:
         learner, tasks = self.learner, len(self.benchmark)

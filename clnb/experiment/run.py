@@ -110,7 +110,7 @@ def run(
         checkpoint: a folder to save in as the run goes, and to resume from.
         progress: whether to show a progress bar on standard error.
         on_step: called after each batch with a `Step`: the learner, task, epoch, step and loss.
-        tensorboard: a folder for TensorBoard, which gets each score as the run goes.
+        tensorboard: a folder for TensorBoard, which gets the loss and each score as the run goes.
         settings: any setting of the benchmark, the method or the runtime.
     """
     setup = Setup.resolve(method, benchmark, seed, settings)

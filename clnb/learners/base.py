@@ -177,10 +177,11 @@ class Learner(Configured, nn.Module):
     def make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         """The `optimiser` on those `parameters` that are not frozen."""
         groups = [group for group in self.parameter_groups(parameters) if group["params"]]
-        if self.optimiser == "adam":
-            return optimisers.adam(groups, self.lr, self.momentum, self.runtime.capture)
+        if self.optimiser in ("adam", "adamw"):
+            decoupled = self.optimiser == "adamw"
+            return optimisers.adam(groups, self.lr, self.momentum, self.runtime.capture, decoupled)
         if self.optimiser != "sgd":  # a subclass may have widened the setting's type
-            raise unknown("optimiser", self.optimiser, ["sgd", "adam"])
+            raise unknown("optimiser", self.optimiser, ["sgd", "adam", "adamw"])
         return optimisers.sgd(groups, self.lr, self.momentum)
 
     def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:
@@ -198,6 +199,10 @@ class Learner(Configured, nn.Module):
         self.runtime.backward(loss, self.optimizer)
         self.optimizer.step()
         return loss.detach()
+
+    def log_scalar(self, name: str, value: Tensor | float) -> None:
+        """Send a figure to TensorBoard, if the run has one. Call it outside a `tensor_step`."""
+        self._monitor.logged(name, value)
 
     def together(self, *batches: Batch) -> list[Tensor]:
         """Each batch's logits, as from a forward pass of its own, but in one pass where it can."""

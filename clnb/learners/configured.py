@@ -8,7 +8,7 @@ from pydantic import Field
 from clnb.data import Protocol
 from clnb.errors import InputError
 from clnb.learners.parts import class_checks
-from clnb.learners.parts.optimisers import ADAM_DEFAULTS, Optimiser, Schedule
+from clnb.learners.parts.optimisers import ADAM_DEFAULTS, ADAMW_DEFAULTS, Optimiser, Schedule
 from clnb.learners.parts.ranges import Around, Range
 from clnb.models import Stem
 from clnb.models.backbones import MLPS, RESNETS, check_name, family, is_pretrained
@@ -179,8 +179,10 @@ class Configured:
 
 def _overlaid(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
     """`later` over `earlier`. A change to Adam drops the rates that were chosen for SGD."""
-    to_adam = later.get("optimiser") == "adam" and earlier.get("optimiser", "sgd") == "sgd"
-    return {**earlier, **(ADAM_DEFAULTS if to_adam else {}), **later}
+    before, after = earlier.get("optimiser", "sgd"), later.get("optimiser")
+    brought = ADAM_DEFAULTS if before == "sgd" and after in ("adam", "adamw") else {}
+    decay = ADAMW_DEFAULTS if before != after == "adamw" else {}
+    return {**earlier, **brought, **decay, **later}
 
 
 def _budget(

@@ -79,7 +79,7 @@ def test_a_new_setting_at_its_earlier_behaviour_keeps_the_key(monkeypatch):
 
 
 def test_a_setting_with_no_effect_is_no_part_of_the_key():
-    assert key("ccll_plus", module_init="random") == key("ccll_plus")
+    assert "module_init" in Setup.resolve("ccll_plus", "split_digits").identity("")["implied"]
     assert key("ccll", module_init="random") != key("ccll")
 
 

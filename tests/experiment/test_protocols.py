@@ -136,3 +136,18 @@ def test_the_benchmark_sets_the_scenario_and_one_memory_for_all(method):
     assert wanted.items() <= setup.settings.items() and not setup.changed
     growing = Setup.resolve(method, "split_mnist", 0, {"fixed_memory": False})
     assert Setup.resolve(method, "split_mnist", 0, growing.changed).settings == growing.settings
+
+
+def test_tensorboard_gets_the_loss_and_what_a_method_logs(tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+
+    class Logs(clnb.learners.Finetune):
+        def observe(self, batch):
+            self.log_scalar("size", len(batch))
+            return super().observe(batch)
+
+    losses = []
+    run(Logs, tiny(), tensorboard=tmp_path, on_step=lambda step: losses.append(float(step.loss)))
+    stored = events.EventAccumulator(str(tmp_path)).Reload()
+    assert [event.value for event in stored.Scalars("loss")] == pytest.approx(losses)
+    assert [(e.step, e.value) for e in stored.Scalars("size")][:2] == [(1, 10), (2, 14)]

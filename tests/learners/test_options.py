@@ -83,3 +83,14 @@ def test_watching_a_run_sees_every_step_and_changes_nothing():
     plain, watched = (clnb.run(Noisy, bench, progress=False, on_step=f) for f in (None, watch))
     assert seen == [(t, e, s) for t in range(3) for e in range(2) for s in range(3)]
     assert not changed(snapshot(plain.learner), watched.learner)
+
+
+def test_adamw_decays_the_backbone_apart_from_its_gradient_and_spares_the_heads():
+    learner, _ = begun("finetune", tiny(), optimiser="adamw", weight_decay=0.5)
+    before = snapshot(learner)
+    learner.step(sum(0 * weight.sum() for weight in learner.parameters()))
+    for name, now in snapshot(learner).items():
+        torch.testing.assert_close(now, before[name] * (1 if "heads" in name else 1 - 0.001 * 0.5))
+    assert clnb.learners.ER(tiny(), optimiser="adamw").weight_decay == 0.01
+    with pytest.raises(clnb.InputError, match="earlier tasks"):
+        trained("wsn", tiny(), optimiser="adamw")

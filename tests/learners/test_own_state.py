@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, deque
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,3 +120,12 @@ def test_the_loop_checks_a_task_for_a_method_with_a_learn_of_its_own():
             self.prepared = len(self.specs)
 
     assert clnb.run(Mine, tiny()).learner.prepared == 3
+
+
+def test_the_manuals_adapter_trains_on_a_backbone_that_stays():
+    page = (Path(__file__).parents[2] / "book/reference/own_method.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0], scope := {"__name__": "__main__"})
+    result = scope["result"]
+    moved = changed(snapshot(scope["Adapted"](result.learner.protocol)), result.learner)
+    assert {name.split(".")[-2] for name in moved} == {"heads", "0", "2"}
+    assert not any("backbone" in name for name in moved)

@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from clnb.data import Batch, Task, TaskSpec
+from clnb.learners.parts.optimisers import refuse_adamw
 from clnb.learners.parts.per_task import PerTaskLearner
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.models.supplied_weights import SuppliedWeights
@@ -41,6 +42,7 @@ class WSN(PerTaskLearner):
     """c: the share of each layer's weights that a task uses."""
 
     def build(self) -> None:
+        refuse_adamw(self)
         backbone = self.make_backbone()
         kernels = {name: w for name, w in backbone.named_parameters() if w.ndim > 1}
         self.width = backbone.width

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from clnb.data import TaskSpec
+from clnb.learners.parts.optimisers import refuse_adamw
 from clnb.learners.parts.per_task import PerTaskLearner
 from clnb.models.layers import hidden_layers, standardiser
 from clnb.models.resizable import Resizable
@@ -31,6 +32,7 @@ class Growing(PerTaskLearner):
     """The most neurons that a dense layer gains at once."""
 
     def build(self) -> None:
+        refuse_adamw(self)
         p = self.protocol
         layers = hidden_layers(self.backbone, p.shape)
         self.net = Resizable(

@@ -17,5 +17,8 @@ class Monitor:
     def stepped(self, task: Task, epoch: int, step: int, loss: Tensor) -> None:
         """A batch has been observed."""
 
+    def logged(self, name: str, value: Tensor | float) -> None:
+        """The method has a figure to show."""
+
     def __deepcopy__(self, memo: object) -> "Monitor":
         return Monitor()  # a copy of a learner is no part of the run

@@ -6,11 +6,12 @@ from typing import Any, Literal, get_args
 
 import torch
 
-from clnb.errors import unknown
+from clnb.errors import InputError, unknown
 
-Optimiser = Literal["sgd", "adam"]
+Optimiser = Literal["sgd", "adam", "adamw"]
 Schedule = Literal["steps", "cosine", "one_cycle"]
 ADAM_DEFAULTS = {"lr": 1e-3, "momentum": 0.9}
+ADAMW_DEFAULTS = {"weight_decay": 0.01}
 RISE = 0.2  # the share of a task's epochs over which one cycle's rate rises
 
 
@@ -20,10 +21,24 @@ def sgd(groups: list[dict[str, Any]], lr: float, momentum: float) -> torch.optim
 
 
 def adam(
-    groups: list[dict[str, Any]], lr: float, momentum: float, capturable: bool = False
+    groups: list[dict[str, Any]],
+    lr: float,
+    momentum: float,
+    capturable: bool = False,
+    decoupled: bool = False,
 ) -> torch.optim.Optimizer:
-    """Adam, with `momentum` as its β₁."""
-    return torch.optim.Adam(groups, lr, (momentum, 0.999), fused=True, capturable=capturable)
+    """Adam, with `momentum` as its β₁. With `decoupled` weight decay it is AdamW."""
+    kind = torch.optim.AdamW if decoupled else torch.optim.Adam
+    return kind(groups, lr, (momentum, 0.999), weight_decay=0, fused=True, capturable=capturable)
+
+
+def refuse_adamw(learner: Any) -> None:
+    """For a method that protects some entries of a tensor, by giving them no gradient."""
+    if learner.optimiser == "adamw":
+        raise InputError(
+            f"AdamW would shrink the weights that {type(learner).__name__} keeps for earlier "
+            "tasks. Use optimiser=adam."
+        )
 
 
 def rate_factor(
