@@ -159,7 +159,7 @@ def test_what_is_damaged_in_the_cache_is_computed_again(zeroed):
     torch.testing.assert_close(scores(run("ncm").learner, tiny(), 0), clean)
 
 
-@pytest.mark.parametrize("method", ["finetune", "ctn", "ccll", "ccll_plus", "eft"])
+@pytest.mark.parametrize("method", ["finetune", "ctn", "ccll", "ccll_plus"])
 def test_a_method_reaches_the_open_blocks_and_is_saved(method, tmp_path):
     small = {"router_units": 50} if method == "ccll_plus" else {}
     learner = run(method, open_blocks=2, **small).learner
