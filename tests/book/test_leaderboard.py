@@ -64,7 +64,15 @@ def test_the_findings_follow_the_records():
 
 def test_each_published_figure_has_its_runs_in_a_plan():
     assert all(others.planned(row) for row in others.PUBLISHED)
-    assert sum(len(others.beside_others(RECORDS, run).rows) for run in (True, False)) == 25
+    assert sum(len(others.beside_others(RECORDS, run).rows) for run in (True, False)) == 26
+
+
+def test_the_gap_to_mammoth_follows_our_records():
+    stored = [r for r in RECORDS if r["benchmark"] == "split_cifar10"]
+    for accuracy, judged in {36.0: ["+2.5", "✓ within 3"], 30.0: ["-3.5", "✗ over 3"]}.items():
+        moved = [{**r, "also": {"task_unknown": [[accuracy] * 5] * 5}} for r in stored]
+        assert others.beside_mammoth(moved).rows[1][3:] == judged
+    assert others.beside_mammoth([]).commands == ["clnb reproduce others"]
 
 
 def test_the_front_pages_picture_is_of_todays_records(tmp_path):
