@@ -247,8 +247,14 @@ def checkpoint(about: Record, method: type, today: Record, stated: set[str]) -> 
     if "run" not in about or "given" in about:
         return about | {"given": {*about.get("given", ()), *stated}}
     began, runtime = _filled_in(about["run"], method), about["runtime"]
-    moved = {name for base in _family(method) for name in _MOVED_DEFAULTS.get(base, ())}
-    moved |= set() if began["settings"]["boundaries"] else {"memory"}
+    moved = {
+        name
+        for base in _family(method)
+        for name, values in _FORMER_DEFAULTS.get(base, {}).items()
+        if began["settings"].get(name) in values
+    }
+    if not began["settings"]["boundaries"] and began["settings"].get("memory") == 50:
+        moved.add("memory")  # a task's slots were the whole stream's
     given = (about["run"]["settings"].keys() - moved) | stated
     if "revision" not in began:  # it knew less of a run, and a method's defaults beat `stated`
         given -= stated
@@ -265,14 +271,16 @@ def checkpoint(about: Record, method: type, today: Record, stated: set[str]) -> 
     return about | {"run": began, "runtime": runtime, "given": given}
 
 
-_MOVED_DEFAULTS = {
-    "ERPlus": ("replay_batch", "strength", "weight_decay"),
-    "Plus": ("lr", "momentum"),
-    "CCLL": ("lr",),
-    "CCLLPlus": ("optimiser", "momentum", "correct_dense"),
-    "DGR": ("lr", "soft_labels"),
-    "EFT": ("backbone",),
-    "ClosedForm": ("backbone", "shrinkage"),
+# These checkpoints do not say what was given, so a setting at its default of then counts as not.
+_FORMER_DEFAULTS: dict[str, dict[str, list[Any]]] = {
+    "CCLL": {"lr": [0.03]},
+    "CCLLPlus": {"optimiser": ["adam"], "lr": [0.005], "momentum": [0.9]},
+    "ClosedForm": {"backbone": ["mlp", "mlp400", "lenet", "resnet18_slim", "resnet18"]},
+    "DGR": {"lr": [0.03]},
+    "EFT": {"backbone": ["mlp"]},
+    "ERPlus": {"replay_batch": [40], "strength": [100], "weight_decay": [0]},
+    "Plus": {"lr": [0.03, 0.01], "momentum": [0]},
+    "SLDA": {"shrinkage": [0.0001]},
 }
 
 

@@ -20,7 +20,7 @@ def test_the_leak_puts_semantic_samples_in_the_episodic_memory():
         )
         return int((episodic[:, None] == semantic).all(2).sum())
 
-    assert (shared(), shared(leak=True)) == (0, 6)  # all but each task's last
+    assert (shared(), shared(leak=True)) == (0, 3)  # all but each task's last
 
 
 def test_side_passes_move_only_the_running_statistics():

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import clnb
+from clnb import upgrade
 from clnb.experiment.setup import Setup
 from clnb.models import evaluating
 from tests.support import begun, changed, small_cnn, snapshot, tiny, trained
@@ -71,9 +72,10 @@ def test_a_checkpoint_from_before_its_tuning_keeps_the_defaults_that_it_began_wi
     former = {"lr": 0.03, "replay_batch": 40, "strength": 100, "weight_decay": 0}
     today = Setup.resolve("er_plus", "online_cifar100")
     began = Setup.resolve("er_plus", "online_cifar100", 0, former).identity("")
-    assert today.as_begun(began).settings == today.settings  # it named them, so it is another run
+    assert today.as_begun(began, former).settings == today.settings  # it named them: another run
     for name in ("adjust_logits", "discriminant", "distort"):
         del began["settings"][name]
-    resumed = today.as_begun(began).settings
+    about = upgrade.checkpoint({"run": began, "runtime": {}}, today.method, began, set())
+    resumed = today.as_begun(about["run"], about["given"]).settings
     assert began["settings"].items() <= resumed.items()
     assert not (resumed["adjust_logits"] or resumed["discriminant"] or resumed["distort"])

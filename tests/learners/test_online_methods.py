@@ -53,7 +53,7 @@ def test_generative_replay_remembers_with_no_stored_image():
     bench = among_all(tasks=((0, 1), (2, 3)), per_class=100, epochs=15, batch_size=32, lr=0.1)
     learner, forgetful = trained("dgr", bench), trained("finetune", bench)
     assert not any(isinstance(part, Memory) for part in learner.modules())
-    assert set(learner.dream(50).y.tolist()) == {0, 1}
+    assert set(learner.dream(50).y.argmax(1).tolist()) == {0, 1}
     test = bench.test(0)
     right = [
         (torch.tensor(m.predict(test.images)) == test.labels).float().mean()

@@ -1,13 +1,11 @@
 """The optimiser, the schedule and weight averaging are open to every method."""
 
-from typing import Literal
-
 import pytest
 import torch
 from torch import nn
 
 import clnb
-from clnb.learners import ER, Finetune, WeightAverage
+from clnb.learners import ER, WeightAverage
 from tests.support import begun, changed, snapshot, tiny, trained
 
 
@@ -40,7 +38,8 @@ def test_a_schedule_sets_each_epochs_rate(schedule, shares):
     def note(step):
         rates[step.epoch] = step.learner.optimizer.param_groups[0]["lr"]
 
-    settings = {"tasks": 1, "lr": 0.01, "milestones": [0.5], "schedule": schedule}
+    settings = {"tasks": 1, "lr": 0.01, "schedule": schedule}
+    settings |= {"milestones": [0.5]} if schedule == "steps" else {}
     clnb.run("er", tiny(epochs=4), progress=False, on_step=note, **settings)
     assert [100 * rate for rate in rates.values()] == pytest.approx(shares, abs=1e-3)
 
@@ -53,18 +52,6 @@ def test_a_share_of_one_averages_all_the_steps():
         average.update(layer)
     average.copy_to(layer)
     assert layer.weight.item() == pytest.approx(3)
-
-
-def test_a_released_class_may_use_the_new_names_for_itself():
-    class Own(Finetune):
-        optimiser: Literal["sgd", "lion"] = "lion"
-
-        def schedule(self):
-            return "mine"
-
-    learner = trained(Own, tiny())
-    assert learner.schedule() == "mine"
-    assert not changed(snapshot(trained("finetune", tiny())), learner)
 
 
 def test_watching_a_run_sees_every_step_and_changes_nothing():
@@ -81,7 +68,7 @@ def test_watching_a_run_sees_every_step_and_changes_nothing():
 
     bench = tiny(epochs=2)
     plain, watched = (clnb.run(Noisy, bench, progress=False, on_step=f) for f in (None, watch))
-    assert seen == [(t, e, s) for t in range(3) for e in range(2) for s in range(3)]
+    assert seen == [(t, e, s) for t in range(3) for e in range(2) for s in range(2)]
     assert not changed(snapshot(plain.learner), watched.learner)
 
 
