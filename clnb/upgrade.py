@@ -50,6 +50,7 @@ ADDED_SETTINGS: dict[str, dict[str, Any]] = {
     "CCLLPlus": {"schedule": "one_cycle", "average": 0.0, "zero_head": False, "shortlist": 3}
     | {"router_units": 5000, "adapt": False, "correct_dense": False},
     "CTNPlus": {"every_block": False},
+    "DERPP": {"first_outputs": 0},
     "DGR": {"soft_labels": False},
     "ERPlus": {"adjust_logits": False, "discriminant": False, "distort": 0.0},
     "LwF": {"each_task": False},

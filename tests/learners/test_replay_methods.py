@@ -118,6 +118,13 @@ def test_derpp_keeps_its_stored_logits_and_compares_only_classes_that_existed():
     assert logit_error(F.pad(first.logits + 2, (0, 3), value=9), later).item() == pytest.approx(4)
 
 
+def test_derpp_with_every_output_from_the_start_stores_the_logits_of_later_classes():
+    bench = tiny(UNEVEN).configure(scenario="class")
+    stored = trained("derpp", bench, 1, first_outputs=7).episodic.read()
+    assert stored.logits.shape[1] == 7 and stored.known.all()
+    assert stored.logits[:, 2:].mean() < stored.logits[:, :2].mean()
+
+
 def test_derpp_without_logits_is_replay_from_a_reservoir():
     same = {"lr": 0.03, "updates": 2, "replay_batch": 5, "memory": 8}
     derpp = trained("derpp", tiny(), strength=0, label_strength=1, **same)

@@ -1,5 +1,8 @@
 """Dark Experience Replay++ (Buzzega, Boschini, Porrello, Abati and Calderara, NeurIPS 2020)."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,7 +13,7 @@ from clnb.learners.parts.replaying import Replaying
 from clnb.learners.parts.tensor_step import tensor_step
 from clnb.memories import Reservoir
 from clnb.models.heads import MASKED
-from clnb.settings import Repeats, Size, Strength
+from clnb.settings import Repeats, Size, Strength, WidthOrZero
 
 
 class DERPP(Replaying):
@@ -23,8 +26,10 @@ class DERPP(Replaying):
     Citation: Buzzega et al., Dark Experience for General Continual Learning: a Strong, Simple
     Baseline, NeurIPS 2020.
 
-    Departures: heads grow, so a sample's logits are compared only on the classes that its head
-    had when it was stored. With several `updates`, the last one's logits are stored.
+    Departures: the authors' head has every class from the start, and so has ours on their
+    `split_cifar10` and `tiny_imagenet`. Elsewhere it grows past `first_outputs`, and a sample's
+    logits are compared only on the classes that its head had when it was stored. With several
+    `updates`, the last one's logits are stored.
 
     Defaults: ER's rate and updates, with α searched on permuted MNIST's tuning tasks. The
     many-epoch benchmarks have the authors' α and β for CIFAR-100, and the others are untuned.
@@ -36,6 +41,8 @@ class DERPP(Replaying):
         "epochs": {"updates": 1, "replay_batch": 32, "strength": 0.3, "label_strength": 0.5},
         "split_mnist": {"updates": 1, "replay_batch": 10, "strength": 0.03},
         "online_cifar100": {"replay_batch": 10, "strength": 0.1},
+        "split_cifar10": {"first_outputs": 10},
+        "tiny_imagenet": {"first_outputs": 200},
         "split_digits": {"strength": 0.03},  # LeNet diverges at 0.3 with two logits a task
     }
 
@@ -47,6 +54,13 @@ class DERPP(Replaying):
     """α: the weight of the stored logits."""
     label_strength: Strength = 1
     """β: the weight of the stored labels."""
+    first_outputs: WidthOrZero = 0
+    """The outputs that a head for all classes starts with. Give it the number of classes, if that
+    is known: the stored logits then hold later classes down on earlier samples."""
+
+    @classmethod
+    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+        return super()._idle_settings(settings) | {"first_outputs": settings["scenario"] != "class"}
 
     def build(self) -> None:
         super().build()
@@ -54,6 +68,8 @@ class DERPP(Replaying):
 
     def grow(self, spec: TaskSpec) -> None:
         super().grow(spec)
+        if self.protocol.scenario == "class":
+            self.net.grow(self.first_outputs)
         self.episodic.grow()
 
     def observe(self, batch: Batch) -> Tensor:
