@@ -288,6 +288,11 @@ _FORMER_DEFAULTS: dict[str, dict[str, list[Any]]] = {
 # Model folders
 
 
+def model_description(stored: Record) -> Record:
+    """Formats 1 and 2 scale every photo bilinearly."""
+    return stored if stored["format"] > 2 else stored | {"enlarging": "bilinear"}
+
+
 def classes_file(header: Record, arrays: Arrays) -> tuple[Record, Arrays]:
     """Format 1 has the discriminant alone, and no notes on its photos."""
     if header["format"] > 1:

@@ -89,7 +89,7 @@ class Base(nn.Module):
 
         @torch.no_grad()
         def one_batch(batch: Sequence[photos.Photo]) -> list[Any]:
-            read = [photos.read(photo, self.info.size, quick=bool(runtime)) for photo in batch]
+            read = [photos.read(photo, self.info, quick=bool(runtime)) for photo in batch]
             if not (good := [pixels for pixels in read if not isinstance(pixels, Skipped)]):
                 return read
             with (runtime or Runtime()).autocast():
@@ -149,6 +149,7 @@ class Base(nn.Module):
         facts: dict[str, Any] = {
             "backbone": pretrained.name_of(backbone),
             "size": size,
+            "enlarging": "bicubic",
             "depth": settings.depth,
             "mean": settings.mean or mean,
             "std": settings.std or std,

@@ -63,7 +63,7 @@ class OnnxEncoder:
 
     def _photo(self, photo: photos.Photo) -> Read | Skipped:
         assert isinstance(self.info, BaseInfo)
-        if isinstance(pixels := photos.read(photo, self.info.size, quick=True), Skipped):
+        if isinstance(pixels := photos.read(photo, self.info, quick=True), Skipped):
             return pixels
         return Read(photos.digest(pixels), photos.colours(pixels), self._run(pixels[None]))
 
@@ -96,7 +96,7 @@ def digest_of(item: Any, info: ModelInfo) -> bytes | Skipped:
     """What a model knows an item by. It needs no network."""
     if isinstance(info, TextInfo):
         return _digest(item)
-    pixels = photos.read(item, info.size, quick=True)
+    pixels = photos.read(item, info, quick=True)
     return pixels if isinstance(pixels, Skipped) else photos.digest(pixels)
 
 

@@ -15,7 +15,7 @@ from clnb.lifelong.answering import HeadModule
 from clnb.lifelong.converting import to_onnx
 from clnb.lifelong.encoding import OnnxEncoder
 from clnb.lifelong.folder import ENCODER, TOKENIZER
-from clnb.lifelong.headers import TextInfo
+from clnb.lifelong.headers import BaseInfo, TextInfo
 from clnb.lifelong.model import Model
 from clnb.models.pretrained import Backbone
 
@@ -71,7 +71,7 @@ def export(
         network, example = opened.network(task), torch.zeros(1 + batch, 3, size, size)
         options = {"output_names": _OUTPUTS, "dynamic_shapes": shapes}
         proto = to_onnx(_Outputs(network, batch), example, "photos", **options)
-        _add_scaling(onnx, proto.graph, size, batch)
+        _add_scaling(onnx, proto.graph, opened.info, batch)
     _add_labels(onnx, proto.graph, classes, batch)
     onnx.helper.set_model_props(proto, notes)
     with atomic(target, opened.folder.most_private()) as scratch:
@@ -92,27 +92,40 @@ def _for_texts(onnx: Any, contents: bytes, head: Any) -> Any:
     return proto
 
 
-def _add_scaling(onnx: Any, graph: Any, size: int, batch: bool) -> None:
+def _add_scaling(onnx: Any, graph: Any, info: BaseInfo, batch: bool) -> None:
     """What `photos.square` does."""
     node, types = onnx.helper.make_node, onnx.TensorProto
-    for name, values in {"clnb.axis": [0], "clnb.shape": [size, size]}.items():
-        graph.initializer.append(onnx.numpy_helper.from_array(np.array(values, np.int64), name))
+
+    def resize(source: str, shape: str, target: str, **how: Any) -> Any:
+        inputs = [source, "", "", shape]
+        return node("Resize", inputs, [target], axes=[2, 3], exclude_outside=1, **how)
+
+    constants: dict[str, Any] = {
+        "clnb.axis": np.array([0], np.int64),
+        "clnb.shape": np.full(2, info.size, np.int64),
+    }
     steps = [
         node("Identity", ["image"], ["clnb.photos"])
         if batch
         else node("Unsqueeze", ["image", "clnb.axis"], ["clnb.photos"]),
         node("Transpose", ["clnb.photos"], ["clnb.batch"], perm=[0, 3, 1, 2]),
         node("Cast", ["clnb.batch"], ["clnb.floats"], to=types.FLOAT),
-        node(
-            "Resize",
-            ["clnb.floats", "", "", "clnb.shape"],
-            ["input"],
-            axes=[2, 3],
-            mode="linear",
-            antialias=1,
-            exclude_outside=1,
-        ),
     ]
+    if info.enlarging == "bilinear":
+        steps.append(resize("clnb.floats", "clnb.shape", "input", mode="linear", antialias=1))
+    else:  # one of the two resizes is to the shape that the photo has, which does nothing
+        steps += [
+            node("Shape", ["clnb.floats"], ["clnb.sides"], start=2),
+            node("ReduceMax", ["clnb.sides"], ["clnb.longest"]),
+            node("Greater", ["clnb.longest", "clnb.shape"], ["clnb.large"]),
+            node("Where", ["clnb.large", "clnb.shape", "clnb.sides"], ["clnb.between"]),
+            resize("clnb.floats", "clnb.between", "clnb.shrunk", mode="linear", antialias=1),
+            resize("clnb.shrunk", "clnb.shape", "clnb.enlarged", mode="cubic", cubic_coeff_a=-0.5),
+            node("Clip", ["clnb.enlarged", "clnb.black", "clnb.white"], ["input"]),
+        ]
+        constants |= {"clnb.black": np.float32(0), "clnb.white": np.float32(255)}
+    for name, values in constants.items():
+        graph.initializer.append(onnx.numpy_helper.from_array(values, name))
     for step in reversed(steps):
         graph.node.insert(0, step)
     shape = ["count", "height", "width", 3][0 if batch else 1 :]

@@ -47,7 +47,8 @@ class Folder:
             raise InputError(f"{self.path} is not a model folder. `clnb learn` makes one.")
         with reading(self.description):
             text = self.description.read_text(encoding="utf-8")
-            return TypeAdapter(ModelInfo).validate_python(parse(text, self.description))
+            described = upgrade.model_description(parse(text, self.description))
+            return TypeAdapter(ModelInfo).validate_python(described)
 
     def version(self) -> list[tuple[int, int, int]]:
         """Something that changes whenever the answers may."""

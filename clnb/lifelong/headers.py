@@ -18,6 +18,8 @@ class BaseInfo(BaseModel, frozen=True):
     format: int = FORMAT
     backbone: str
     size: Annotated[int, Field(ge=1, le=1024)]
+    enlarging: Literal["bilinear", "bicubic"]
+    """For a photo with no side longer than `size`. Any other is scaled bilinearly."""
     depth: int
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
@@ -35,7 +37,9 @@ class BaseInfo(BaseModel, frozen=True):
     @property
     def identity(self) -> str:
         """What two bases share if a task of one works on the other."""
-        facts = (self.sha256, self.size, self.mean, self.std, self.late)
+        facts: tuple[Any, ...] = (self.sha256, self.size, self.mean, self.std, self.late)
+        if self.enlarging != "bilinear":  # stored tasks hold the identity without it
+            facts += (self.enlarging,)
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 

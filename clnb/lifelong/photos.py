@@ -13,6 +13,7 @@ from PIL import Image, UnidentifiedImageError
 
 from clnb.errors import InputError
 from clnb.extras import require
+from clnb.lifelong.headers import BaseInfo
 from clnb.pictures import upright_rgb
 
 MAX_PIXELS = 250_000_000  # phones reach 200 million
@@ -55,19 +56,24 @@ def readable_formats() -> list[str]:
     return [name for name in FORMATS if name in Image.OPEN]
 
 
-def square(image: Image.Image, size: int) -> np.ndarray:
+def _bicubic(image: Image.Image, info: BaseInfo) -> bool:
+    return info.enlarging == "bicubic" and max(image.size) <= info.size
+
+
+def square(image: Image.Image, info: BaseInfo) -> np.ndarray:
     """The whole photo as `[3, size, size]` floats from 0 to 255, as ONNX's Resize scales it."""
-    image = upright_rgb(image)
-    bands = [
-        image.getchannel(band).convert("F").resize((size, size), Image.Resampling.BILINEAR)
-        for band in "RGB"
-    ]
-    return np.stack([np.asarray(band) for band in bands])
+    image, shape, cubic = upright_rgb(image), (info.size, info.size), _bicubic(image, info)
+    how = Image.Resampling.BICUBIC if cubic else Image.Resampling.BILINEAR
+    bands = [image.getchannel(band).convert("F").resize(shape, how) for band in "RGB"]
+    pixels = np.stack([np.asarray(band) for band in bands])
+    return pixels.clip(0, 255) if cubic else pixels  # a cubic overshoots at edges
 
 
-def quick_square(image: Image.Image, size: int) -> np.ndarray:
+def quick_square(image: Image.Image, info: BaseInfo) -> np.ndarray:
     """`square` to within its rounding to bytes, in a third of the time."""
-    small = upright_rgb(image).resize((size, size), Image.Resampling.BILINEAR)
+    if _bicubic(image, info):  # in bytes, Pillow would also clip between its two passes
+        return square(image, info)
+    small = upright_rgb(image).resize((info.size, info.size), Image.Resampling.BILINEAR)
     return np.asarray(small).transpose(2, 0, 1).astype(np.float32, order="C")
 
 
@@ -102,14 +108,14 @@ def from_array(array: np.ndarray) -> list[Image.Image]:
     return [Image.fromarray(p[..., 0] if colour and p.shape[-1] == 1 else p) for p in photos]
 
 
-def read(photo: Photo, size: int, quick: bool = False) -> np.ndarray | Skipped:
+def read(photo: Photo, info: BaseInfo, quick: bool = False) -> np.ndarray | Skipped:
     """A photo's `square`, or why it has none. `quick` decodes large JPEGs at a reduced size."""
     scale, path = quick_square if quick else square, str(photo) if isinstance(photo, Path) else ""
     formats = readable_formats()
     too_large = Skipped(path, f"over the limit of {MAX_PIXELS:,} pixels")
     try:
         if isinstance(photo, Image.Image):
-            return scale(photo, size)
+            return scale(photo, info)
         if isinstance(photo, Path) and not photo.is_file():
             return Skipped(path, "no such file")
         file = io.BytesIO(photo) if isinstance(photo, bytes) else photo
@@ -117,8 +123,8 @@ def read(photo: Photo, size: int, quick: bool = False) -> np.ndarray | Skipped:
             if image.width * image.height > MAX_PIXELS:
                 return too_large
             if quick:
-                image.draft(None, (size, size))
-            return scale(image, size)
+                image.draft(None, (info.size, info.size))
+            return scale(image, info)
     except Image.DecompressionBombError:
         return too_large
     except UnidentifiedImageError:

@@ -22,7 +22,8 @@ def test_onnx_runtime_gives_the_same_answers(model, digits, learn, tmp_path, tas
     sizes = [(28, 28), (9, 13), (301, 97), (20, 64)]
     files = sorted((digits / "new").glob("*/*.png"))
     images = [Image.open(f).convert("RGB").resize(sizes[n % 4]) for n, f in enumerate(files)]
-    images.append(Image.fromarray(np.random.default_rng(0).integers(0, 256, (75, 50, 3), np.uint8)))
+    for shape in ((75, 50, 3), (28, 11, 3), (29, 11, 3), (1, 1, 3), (2, 3, 3)):
+        images.append(Image.fromarray(np.random.default_rng(0).integers(0, 256, shape, np.uint8)))
     answers = lifelong.predict(model, images, task, backbone=tiny_network)
     for image, answer in zip(images, answers, strict=True):
         said, label, confidence, all_classes, _ = session.run(None, {"image": np.asarray(image)})

@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
@@ -54,6 +55,19 @@ def test_a_released_folder_grows_and_keeps_its_answers(tmp_path, digits):
     everything = lifelong.predict(folder, images()[0], backbone=network, top=99)
     assert {a.task for a in everything} == {"", "calibrated"}  # its 6 and 7 are the linear task's
     assert sum(a.confidence for a in everything) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_released_folder_goes_on_enlarging_bilinearly(tmp_path, digits):
+    folder, small = shutil.copytree(STORED, tmp_path / "model"), images()[2]
+    [before] = lifelong.predict(folder, small, "calibrated", backbone=network)
+    lifelong.learn(folder, digits / "high", backbone=network)
+    lifelong.learn(tmp_path / "new", digits / "high", backbone=network, size=16)
+    old, new = (lifelong.Model(path, network).info for path in (folder, tmp_path / "new"))
+    assert (old.enlarging, new.enlarging) == ("bilinear", "bicubic")
+    assert old.model_copy(update={"enlarging": "bicubic"}).identity != old.identity
+    file = lifelong.export(folder, tmp_path / "a.onnx", "calibrated", backbone=network)
+    [said] = onnxruntime.InferenceSession(file).run(["confidence"], {"image": np.asarray(small)})
+    assert said[0] == pytest.approx(before.confidence, abs=1e-5)
 
 
 def test_the_arithmetic_of_format_1_to_the_last_bit():
