@@ -184,7 +184,7 @@ class Board:
             if entry.runs.method in methods()
         }
         notes = [
-            "Accuracy is the mean over all tasks after the last, in percent; ± is the standard "
+            "Accuracy is in percent, after the last task; ± is the standard "
             "deviation over seeds. Bytes are all that is kept. "
             f"Hardware: {Runs(self.records).hardware}."
         ]
