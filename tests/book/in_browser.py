@@ -173,7 +173,7 @@ def test_the_checks_of_layout_can_fail(tab, site):
 @pytest.mark.parametrize("name", ["02_leaderboard", "43_split_cifar100", "47_cifar100_10"])
 def test_a_results_page_answers_in_its_first_screen(tab, site, name):
     tab.goto(f"{site}notebooks/{name}.html")
-    answer, picture = tab.get_by_text("leads with").first, tab.locator("article img").first
+    answer, picture = tab.get_by_text("comes first with").first, tab.locator("article img").first
     assert answer.bounding_box()["y"] < picture.bounding_box()["y"] < 0.7 * DESKTOP["height"]
 
 
