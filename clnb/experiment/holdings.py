@@ -13,12 +13,11 @@ from torch import Tensor, nn
 from clnb.data import Batch
 from clnb.errors import InputError
 from clnb.learners import Learner
-from clnb.learners.parts.state import NEVER_FROM_A_FILE, attributes
+from clnb.learners.parts.state import CONTAINERS, NEVER_FROM_A_FILE, attributes
 from clnb.models import Backbone
 
 MOST_BYTES_COPIED = 2**20
 """A larger tensor, such as a memory's images, is watched and not copied."""
-_CONTAINERS = dict | list | tuple | set | deque
 
 
 def held(module: nn.Module, insides: bool = True) -> list[Any]:
@@ -38,7 +37,7 @@ def held(module: nn.Module, insides: bool = True) -> list[Any]:
 
 
 def _inside(item: Any, insides: bool) -> list[Any]:
-    if isinstance(item, _CONTAINERS):
+    if isinstance(item, CONTAINERS):
         return list(item.values() if isinstance(item, dict) else item)
     # What a backbone has besides its layers is a cache, and a learner's run is not its own.
     own = {} if isinstance(item, Backbone | Tensor) else attributes(item)

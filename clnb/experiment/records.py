@@ -14,7 +14,6 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_
 
 from clnb import metrics, upgrade
 from clnb.errors import InputError
-from clnb.experiment.identity import IDENTITY as IDENTITY
 from clnb.experiment.identity import key_on_any_data as key_on_any_data
 from clnb.experiment.identity import run_key
 from clnb.files import atomic

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 import torch
@@ -181,7 +181,7 @@ class Learner(Configured, nn.Module):
             decoupled = self.optimiser == "adamw"
             return optimisers.adam(groups, self.lr, self.momentum, self.runtime.capture, decoupled)
         if self.optimiser != "sgd":  # a subclass may have widened the setting's type
-            raise unknown("optimiser", self.optimiser, ["sgd", "adam", "adamw"])
+            raise unknown("optimiser", self.optimiser, get_args(optimisers.Optimiser))
         return optimisers.sgd(groups, self.lr, self.momentum)
 
     def parameter_groups(self, parameters: Iterable[nn.Parameter]) -> list[dict[str, Any]]:

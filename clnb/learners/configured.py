@@ -95,9 +95,8 @@ class Configured:
         given = protocol.stated | checked(kinds, settings)
         places = ["online" if protocol.online else "epochs", protocol.like]
         places += ["own"] if protocol.own else []
-        backbone = (protocol.defaults | cls._own_defaults([*places, protocol.name]) | given).get(
-            "backbone"
-        )
+        so_far = protocol.defaults | cls._own_defaults([*places, protocol.name]) | given
+        backbone = so_far.get("backbone")
         places += ["own mlp"] if protocol.own and backbone in [*MLPS] else []
         places += [protocol.name, "pretrained" if is_pretrained(backbone) else None]
         own = cls._own_defaults(places)

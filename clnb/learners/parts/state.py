@@ -22,7 +22,7 @@ from clnb.models.own import checksum
 _PYTORCHS_OWN = frozenset(vars(nn.Module()))
 _MADE_AGAIN = {"seed", "settings", "specs", "protocol", "runtime", "_graphs", "_steps", "_monitor"}
 NEVER_FROM_A_FILE = {"backbone", "backbone_weights", *_MADE_AGAIN}
-_CONTAINERS = dict | list | tuple | set | deque
+CONTAINERS = dict | list | tuple | set | deque
 _UNSAVED = Tensor | np.ndarray | nn.Module | np.random.Generator | np.random.RandomState
 _UNSAVED |= random.Random | torch.Generator
 _NO_STATE = type | ModuleType | IOBase | Logger | Thread | torch.optim.Optimizer
@@ -71,7 +71,7 @@ def unregistered(learner: Any) -> Iterator[str]:
         seen.add(id(value))
         if isinstance(value, _UNSAVED):
             return True
-        inside = value if isinstance(value, _CONTAINERS) else attributes(value)
+        inside = value if isinstance(value, CONTAINERS) else attributes(value)
         return any(
             hides_state(item, seen)
             for item in (inside.values() if isinstance(inside, dict) else inside)
@@ -109,7 +109,7 @@ def _holders(learner: nn.Module) -> Iterator[tuple[str, Any]]:
                 isinstance(part, nn.Module)
                 and type(part).get_extra_state is not nn.Module.get_extra_state
             )
-            passed = fixed or saves_itself or isinstance(part, Backbone | Tensor | _CONTAINERS)
+            passed = fixed or saves_itself or isinstance(part, Backbone | Tensor | CONTAINERS)
             passed |= name[0] == "_" and not isinstance(holder, nn.Module)  # a tool's insides
             if not passed and id(part) not in seen and f"{path}{name}" not in NEVER_FROM_A_FILE:
                 seen.add(id(part))
@@ -128,6 +128,6 @@ def _as_literal(value: Any) -> Any:
     """A copy of a plain value that Python can write as a literal."""
     if isinstance(value, dict):
         return dict(map(_as_literal, value.items()))
-    if isinstance(value, _CONTAINERS):
+    if isinstance(value, CONTAINERS):
         return (list if isinstance(value, deque) else type(value))(map(_as_literal, value))
     return value.item() if isinstance(value, np.number) else value
