@@ -1,5 +1,6 @@
 """What the teaching chapters share: prose with computed numbers, and exercises that check."""
 
+import sys
 from collections.abc import Callable
 from functools import wraps
 from html import escape
@@ -16,6 +17,16 @@ Check = Callable[[Any], None]
 def say(text: str) -> None:
     """Show a paragraph of Markdown, so that its numbers can come from the code."""
     display(Markdown(" ".join(text.split())))
+
+
+def expect(holds: object, claim: str) -> None:
+    """Check a result that the text states in words.
+
+    Another seed may come out otherwise, so the reader is told and the chapter goes on. The book's
+    tests refuse a stored page that says so.
+    """
+    if not holds:
+        print(f"Unlike the text, this run does not show that {claim}.", file=sys.stderr)
 
 
 def verdict(first: Records, second: Records, name: str = "score") -> str:

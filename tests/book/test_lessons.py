@@ -24,6 +24,13 @@ def test_an_exercise_tells_unsolved_from_right_and_wrong(capsys):
         check_double(lambda x: x)
 
 
+def test_a_result_that_belies_the_text_is_named_on_standard_error(capsys):
+    lessons.expect(torch.tensor(True), "replay helps")
+    assert capsys.readouterr().err == ""
+    lessons.expect(torch.tensor(False), "replay helps")
+    assert "does not show that replay helps" in capsys.readouterr().err
+
+
 def test_a_verdict_calls_only_what_the_seeds_support():
     record = clnb.run("finetune", "permuted_digits", tasks=1, fraction=0.02, progress=False).record
 
