@@ -55,7 +55,7 @@ class Options:
     """The classes of a large first task. The other `tasks` share the rest evenly."""
     class_order: Order | None = None
     """The labels `sorted`, shuffled by the `seed`, in `icarl`'s order, or as listed. `None` is the
-    benchmark's own order."""
+    benchmark's own order. On `split_mini_imagenet`, `ctn` gives the tasks of CTN's authors."""
 
     @classmethod
     def resolve(cls, protocol: Protocol, **settings: Any) -> "Options":
@@ -72,6 +72,8 @@ class Options:
             raise InputError("boundaries=false tells the learner no task: use scenario=class.")
         if options.blur and options.scenario == "domain":
             raise InputError("blur needs classes that keep their outputs: use scenario=class.")
+        if options.class_order == "ctn" and protocol.name != "split_mini_imagenet":
+            raise InputError("class_order=ctn is an order of split_mini_imagenet's classes alone.")
         if options.tasks > defaults["tasks"] and not (options.first_classes or protocol.divides):
             kind = "tuning tasks" if options.tuning else "tasks"
             most = f"{protocol.name} has {defaults['tasks']} {kind}"
@@ -195,6 +197,9 @@ class Benchmark:
             self.options.tuning
         ):
             raise InputError(f"{self.name} has tasks of its own for tuning: give it by name.")
+        orders = [self.options.class_order, settings.get("class_order", self.options.class_order)]
+        if orders.count("ctn") == 1:
+            raise InputError(f"class_order=ctn has other classes: give {self.name} by name.")
         return Benchmark(
             self.protocol,
             self.parts,
@@ -230,12 +235,13 @@ class Benchmark:
 
     def _as_options_say(self, parts: Sequence[Part]) -> Sequence[Part]:
         options, sizes = self.options, [len(part.labels) for part in parts]
+        order = None if options.class_order == "ctn" else options.class_order  # `parts` have it
         if options.first_classes or self.protocol.divides:
             sizes = task_sizes(sum(sizes), options.tasks, options.first_classes)
-        elif options.class_order is None:
+        elif order is None:
             return parts
         seed = self.seed if self.drawn_with is None else self.drawn_with
-        return regrouped(parts, options.class_order, sizes, seed)
+        return regrouped(parts, order, sizes, seed)
 
     def _blurred(self, spec: TaskSpec) -> Samples:
         homes = [(self._parts[task].labels, self._split(task)[0]) for task in range(len(self))]

@@ -41,9 +41,10 @@ def load_benchmark(
     recipe = find_benchmark(name)
     options = Options.resolve(recipe.protocol, **settings)
     drawn_with = seed if options.data_seed is None else options.data_seed
+    parts = recipe.ctn_parts if options.class_order == "ctn" and recipe.ctn_parts else recipe.parts
     return Benchmark(
         replace(recipe.protocol, form=recipe.protocol.form or Form()),
-        recipe.parts(*(load() for load in recipe.sources), drawn_with, options.tuning),
+        parts(*(load() for load in recipe.sources), drawn_with, options.tuning),
         seed=seed,
         device=device,
         data_fingerprint=recipe.fingerprint(),

@@ -1,6 +1,6 @@
 """The one-pass benchmarks of the CTN paper, and their small twin on the shipped digits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -8,7 +8,7 @@ import torch
 from clnb import seeds
 from clnb.data.cifar import CIFAR100
 from clnb.data.core50 import CORE50
-from clnb.data.mini_imagenet import MINI_IMAGENET
+from clnb.data.mini_imagenet import CTN_ORDER, MINI_IMAGENET
 from clnb.data.mnist import MNIST, digits
 from clnb.data.protocol import Protocol
 from clnb.data.recipe import Recipe, split
@@ -43,8 +43,10 @@ def _shuffle(samples: Samples, task: int) -> Samples:
     return Samples(flat.gather(1, pixels.expand_as(flat)).view_as(samples.images), samples.labels)
 
 
-def _split_in_fives(images: ImageSet, seed: int, tuning: bool) -> list[Part]:
-    classes = seeds.generator(ORDER_SEED, "classes").permutation(len(images.classes))
+def _split_in_fives(
+    images: ImageSet, seed: int, tuning: bool, order: Sequence[int] = ()
+) -> list[Part]:
+    classes = order or seeds.generator(ORDER_SEED, "classes").permutation(len(images.classes))
     return split(images, classes[: 5 * TUNING_TASKS] if tuning else classes[5 * TUNING_TASKS :], 5)
 
 
@@ -105,6 +107,7 @@ RECIPES = [
         [MINI_IMAGENET.load],
         _split_in_fives,
         seeded=False,
+        ctn_parts=partial(_split_in_fives, order=CTN_ORDER),
     ),
     Recipe(
         Protocol(

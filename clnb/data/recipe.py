@@ -22,6 +22,8 @@ class Recipe:
     """Called with each source's images, then `seed` and `tuning`."""
     seeded: bool = True
     """Whether the seed decides which classes or images each task has."""
+    ctn_parts: Callable[..., list[Part]] | None = None
+    """`parts` under `class_order=ctn`, which also holds out other classes for tuning."""
 
     @property
     def summary(self) -> str:

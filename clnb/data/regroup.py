@@ -10,7 +10,7 @@ from clnb.data.samples import Samples
 from clnb.data.task import Label, Part
 from clnb.errors import InputError
 
-Order = Literal["sorted", "seed", "icarl"] | tuple[Label, ...]
+Order = Literal["sorted", "seed", "icarl", "ctn"] | tuple[Label, ...]
 ICARL_SEED = 1993
 
 
