@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 import subprocess
 from functools import cache
 from importlib import metadata
@@ -31,6 +32,15 @@ def hardware(device: str) -> dict[str, Any]:
         "gpu": "Apple GPU" if device == "mps" else gpu,
         "system": f"{platform.system()} {platform.machine()}",
     }
+
+
+def card_is_shared(device: str) -> bool:
+    """Whether the driver lists another process on this CUDA card."""
+    if not device.startswith("cuda") or not shutil.which("nvidia-smi"):
+        return False
+    card = f"--id=GPU-{torch.cuda.get_device_properties(device).uuid}"
+    command = ["nvidia-smi", card, "--query-compute-apps=pid", "--format=csv,noheader"]
+    return len(subprocess.run(command, capture_output=True).stdout.splitlines()) > 1
 
 
 def versions() -> dict[str, str]:

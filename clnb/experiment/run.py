@@ -145,8 +145,11 @@ def execute(
         pause = float(os.environ.get("TQDM_MININTERVAL", 0.5))  # a plan's workers set it
         shown: dict[str, Any] = {"mininterval": pause} if progress else {"disable": True}
         bar = stack.enter_context(tqdm(desc=title, leave=False, **shown))
+        shared = machine.card_is_shared(runtime.device)
         done = Loop(learner, benchmark, saves, bar, started, on_step, tensorboard).run()
         record = _record(setup, identity, learner, done, benchmark.test_sizes) | {"commit": commit}
+        if shared or machine.card_is_shared(runtime.device):
+            record["shared_card"] = True
         if setup.options.eval_every:
             record |= curves.summary(done.curves, done.ahead, learner, benchmark, weights(record))
     return Result(record, learner.eval())

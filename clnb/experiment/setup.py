@@ -22,6 +22,9 @@ from clnb.settings import Size, checked, declared
 # Shared by name, so that one set of settings can go to several methods.
 REPLAY_SETTINGS = ("memory", "replay_batch", "updates")
 
+SAME_KERNELS = ("capture",)
+"""Settings that decide only how the arithmetic is launched, and so make no other run."""
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -128,7 +131,8 @@ class Setup:
         defaults = self._defaults(chosen) | {name: plain[name] for name in chosen}
         if self.options.tuning:
             defaults["tasks"] = self.protocol.tuning_tasks or defaults["tasks"]
-        return {n: v for n, v in settings.items() if n not in defaults or v != defaults[n]}
+        changed = {n: v for n, v in settings.items() if n not in defaults or v != defaults[n]}
+        return {name: value for name, value in changed.items() if name not in SAME_KERNELS}
 
     @property
     def scale(self) -> str:
@@ -154,7 +158,8 @@ class Setup:
             "benchmark": name,
             "seed": self.seed,
             "settings": self.settings,
-            "implied": upgrade.implied(self.method, self.settings),
+            "implied": upgrade.implied(self.method, self.settings)
+            + [name for name in SAME_KERNELS if name in self.settings],
             "revision": self._revision(),
             "fingerprint": data,
             "code": own_code(self.method, self.learner_settings, rules),

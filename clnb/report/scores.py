@@ -17,9 +17,10 @@ CACHED = "FLOPs and bytes leave out the frozen network. So do seconds, where a c
 
 
 def timed(record: Record) -> bool:
-    """Whether a run's seconds mean anything: it had a GPU, or seldom waited for a core."""
-    busy = record.get("cpu_seconds") or 0
-    return bool(record["hardware"].get("gpu")) or busy >= 0.9 * record["seconds"]
+    """Whether a run's seconds mean anything: it had a GPU to itself, or seldom lacked a core."""
+    if record["hardware"].get("gpu"):
+        return not record.get("shared_card")
+    return (record.get("cpu_seconds") or 0) >= 0.9 * record["seconds"]
 
 
 def _on_resnet(record: Record) -> bool:
