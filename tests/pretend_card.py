@@ -107,7 +107,7 @@ class Card(TorchFunctionMode):
         if does and self.capturing:
             raise RuntimeError(f"{what} waits for the card during a capture")
 
-    def record(self, work):
+    def record(self, work, replaces=None):
         """A capture runs nothing, so its first replay stands for it, under a capture's rules."""
         self.captures += 1
         stream = mock.Mock(is_capturing=lambda: True)
@@ -148,6 +148,7 @@ def pretend_card():
         "clnb.runtime.Runtime.active": lambda _: nullcontext(),
         "clnb.runtime.Runtime.own_random_state": lambda _: torch.random.fork_rng([]),
         "clnb.experiment.machine.hardware": lambda _: {},
+        "clnb.experiment.machine.card_is_shared": lambda _: False,
         "clnb.fast.cuda_graphs.record": card.record,
         "clnb.fast.cuda_graphs.warm_up": lambda work: work(),
     }

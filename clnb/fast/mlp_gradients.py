@@ -28,7 +28,7 @@ STOOD_IN_FOR = ["__call__", "forward", "start", "finish", "together", "step", "u
 STOOD_IN_FOR += ["shared", "transform", "inner_step", "cloning_loss", "outer_step", "outer_loss"]
 STOOD_IN_FOR += ["coefficients", "side_pass"]
 """The methods, of a learner or of any of its layers, that the written-out updates do not call."""
-AS_WRITTEN = {"er": 2305517350, "ctn": 2755012309}
+AS_WRITTEN = {"er": 2105792942, "ctn": 2661409364}
 """`code_checksum` of the two learners whose gradients these are."""
 
 

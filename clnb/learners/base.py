@@ -248,7 +248,7 @@ class Learner(Configured, nn.Module):
     def begin_epoch(self, task: Task, epoch: int) -> None:
         """Set the epoch's learning rate and random streams."""
         self.reseed("epoch", task.index, epoch)
-        self._choose_steps()
+        self._choose_steps(epoch)
         factor = self.rate_factor(epoch, task.epochs)
         for group in self.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
@@ -257,10 +257,13 @@ class Learner(Configured, nn.Module):
         """The share of `lr` that an epoch trains at."""
         return optimisers.rate_factor(self.schedule, epoch, epochs, self.milestones, self.decay)
 
-    def _choose_steps(self) -> None:
+    def _choose_steps(self, epoch: int) -> None:
         """The one place where a `tensor_step` can get a faster stand-in."""
         self._steps = mlp_gradients.updates_for(self)
-        self._graphs.clear()  # a CUDA graph holds the rate that it was recorded with
+        if not epoch:
+            self._graphs.clear()
+        for graph in self._graphs.values():
+            graph.expire()
 
     def reseed(self, *purpose: str | int) -> None:
         """Restart `self.rng` and PyTorch's generator from the seed and `purpose` alone."""

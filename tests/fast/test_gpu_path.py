@@ -1,5 +1,8 @@
 """What a CUDA graph asks of a step. All but the last tests run without a GPU."""
 
+import warnings
+from functools import partial
+
 import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -8,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import clnb
 from clnb.fast import cuda_graphs as capture
 from clnb.runtime import Runtime
-from tests.support import begun, changed, snapshot, tiny, trained
+from tests.support import begun, changed, needs, snapshot, tiny, trained
 
 CASES = [
     ("finetune", "lenet_bn"),
@@ -73,7 +76,7 @@ def test_replaying_recorded_kernels_trains_as_the_plain_path_does(method, backbo
     )
     recorded = []
 
-    def record(work):
+    def record(work, replaces):
         live = [t for t in learner.state_dict().values() if isinstance(t, torch.Tensor)]
         before = [t.clone() for t in live]
         recorded.append(make_fx(work)())
@@ -111,6 +114,45 @@ def test_cuda_graphs_train_as_the_plain_path_does(method, backbone):
     )
     assert any(graph.inputs for graph in captured._graphs.values())
     torch.testing.assert_close(snapshot(captured), snapshot(plain), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", sorted(clnb.learners.methods()))
+def test_every_method_learns_the_same_on_cuda_with_and_without_graphs(method):
+    quick = {"trials": 1, "trial_epochs": 1, "semantic_batch": 4}
+    quick = {n: v for n, v in quick.items() if hasattr(clnb.learners.find_method(method), n)}
+    quick |= {"backbone": "lenet_bn"} if method.startswith(("ccll", "eft")) else needs(method)
+    data = tiny([(0, 1), (2, 3), (4, 5)], per_class=30, epochs=3, lr=0.003)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "capture=true does nothing")
+        plain, captured = (
+            clnb.run(method, data, device="cuda", capture=c, progress=False, **quick)
+            for c in (False, True)
+        )
+    torch.testing.assert_close(
+        snapshot(captured.learner), snapshot(plain.learner), atol=1e-3, rtol=1e-3
+    )
+    for count in ("train_flops", "updates"):
+        assert captured.record[count] == plain.record[count]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("method", ["er", "ctn", "ccll"])
+def test_a_run_on_cuda_resumes_and_its_learner_loads_on_the_cpu(method, precision, tmp_path):
+    def stop(step):
+        if step.task == 2:
+            raise KeyboardInterrupt
+
+    run = partial(clnb.run, method, "split_digits", device="cuda", precision=precision, tasks=3)
+    with pytest.raises(KeyboardInterrupt):
+        run(checkpoint=tmp_path / "run", on_step=stop, progress=False)
+    resumed, whole = run(checkpoint=tmp_path / "run", progress=False), run(progress=False)
+    assert resumed.matrix == whole.matrix and whole.la > 80
+    clnb.save(whole.learner, tmp_path / "saved")
+    loaded = clnb.load(tmp_path / "saved", device="cpu")
+    scores = clnb.evaluate(loaded, clnb.load_benchmark("split_digits", tasks=3))
+    assert scores == pytest.approx(whole.matrix[-1], abs=2)
 
 
 @pytest.mark.gpu

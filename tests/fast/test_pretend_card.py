@@ -16,7 +16,7 @@ from tests.pretend_card import on_card, pretend_card
 from tests.support import blobs, changed, needs, snapshot, tiny, trained
 
 METHODS = clnb.learners.methods()
-NOT_CAPTURED = {"agem", "gem", "apd", "bic", "den", "hnet", "icarl", "pgn", "rcl", "rpsnet"}
+NOT_CAPTURED = {"bic", "den", "icarl", "rpsnet"}
 NOT_CAPTURED |= {"progress_compress", "dgr", "gdumb"}
 # They read their features on the host, as the cache does, and have no step to capture.
 CACHED = {"l2p", "ncm", "slda", "ranpac", "anacp"}

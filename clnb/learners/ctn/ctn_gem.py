@@ -11,6 +11,7 @@ from clnb.learners.parts.projection import (
     project,
     step_along,
 )
+from clnb.learners.parts.tensor_step import tensor_pass
 from clnb.settings import Strength
 
 
@@ -45,7 +46,12 @@ class CTNGEM(CTN):
         return loss
 
     def inner_step(self, new: Batch, old: Batch | None) -> Tensor:
-        loss = self.loss(new, old)
-        gradient = flat_gradient(self, loss)
+        loss, gradient = self.inner_gradient(new, old)
         step_along(self, project(gradient, self.constraints, self.margin, self.ridge))
-        return loss.detach()
+        return loss
+
+    @tensor_pass
+    def inner_gradient(self, new: Batch, old: Batch | None) -> tuple[Tensor, Tensor]:
+        """The inner loss, and its gradient before the constraints turn it."""
+        loss = self.loss(new, old)
+        return loss.detach(), flat_gradient(self, loss)

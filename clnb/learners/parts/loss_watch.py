@@ -20,19 +20,21 @@ class LossWatch:
 
     def add(self, loss: Tensor | float | None) -> None:
         """Note one step's loss."""
-        self.waiting.append(torch.as_tensor(0.0 if loss is None else loss).detach())
+        self.waiting.append(torch.as_tensor(0.0 if loss is None else loss).detach().float())
         if len(self.waiting) == STEPS_A_CHECK:
             self._check_losses()
 
     def finish(self, module: nn.Module) -> None:
         """Check the remaining losses, and the weights that the last step left."""
         self._check_losses()
-        if not all(p.isfinite().all() for p in module.parameters() if p.requires_grad):
+        trained = [weight for weight in module.parameters() if weight.requires_grad]
+        if not nn.utils.get_total_norm(trained, 1).isfinite():
             step = self.checked - 1
             raise Diverged(f"A weight became NaN at {self.place}, step {step}. {self.remedy}")
 
     def _check_losses(self) -> None:
-        for step, loss in enumerate(self.waiting, self.checked):
+        all_finite = nn.utils.get_total_norm(self.waiting, 1).isfinite()
+        for step, loss in enumerate([] if all_finite else self.waiting, self.checked):
             if not loss.isfinite().all():
                 raise Diverged(f"The loss became NaN at {self.place}, step {step}. {self.remedy}")
         self.checked += len(self.waiting)

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from clnb.data import Batch
 from clnb.learners.base import Learner
+from clnb.learners.parts.tensor_step import tensor_step
 from clnb.models.heads import MASKED
 
 
@@ -18,6 +19,7 @@ class PerTaskLearner(Learner):
         """The logits of one task's network."""
         raise NotImplementedError
 
+    @tensor_step
     def observe(self, batch: Batch) -> Tensor:
         return self.step(self.loss(batch))
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from clnb.data import Batch
 from clnb.learners.base import Learner
+from clnb.learners.parts.tensor_step import tensor_pass
 from clnb.memories import Ring
 from clnb.models import untracked_statistics
 
@@ -18,10 +19,10 @@ def stepped(learner: Learner) -> list[Tensor]:
     return [weight for group in learner.optimizer.param_groups for weight in group["params"]]
 
 
-def flat_gradient(learner: Learner, loss: Tensor, out: Tensor | None = None) -> Tensor:
+def flat_gradient(learner: Learner, loss: Tensor) -> Tensor:
     """The gradient of `loss` for the `stepped` weights, as one vector."""
     gradients = learner.runtime.gradients(loss, stepped(learner))
-    return torch.cat([gradient.reshape(-1) for gradient in gradients], out=out)
+    return torch.cat([gradient.reshape(-1) for gradient in gradients])
 
 
 def step_along(learner: Learner, gradient: Tensor) -> None:
@@ -32,13 +33,27 @@ def step_along(learner: Learner, gradient: Tensor) -> None:
     learner.optimizer.step()
 
 
-def memory_gradients(learner: Learner, batches: Sequence[Batch]) -> Tensor:
-    """A row for each batch: the gradient of its cross-entropy. No buffer changes."""
+@tensor_pass
+def loss_and_gradient(learner: Learner, batch: Batch) -> tuple[Tensor, Tensor]:
+    """A batch's cross-entropy, and its `flat_gradient`."""
+    loss = F.cross_entropy(learner(batch.x, batch.tasks), batch.y)
+    return loss.detach(), flat_gradient(learner, loss)
+
+
+@tensor_pass
+def _side_gradient(learner: Learner, batch: Batch) -> Tensor:
+    with untracked_statistics(learner):
+        return flat_gradient(learner, F.cross_entropy(learner(batch.x, batch.tasks), batch.y))
+
+
+def memory_gradients(learner: Learner, batches: Sequence[Batch], tracked: bool = False) -> Tensor:
+    """A row for each batch: the gradient of its cross-entropy. No buffer moves unless `tracked`."""
     weights = stepped(learner)
     rows = weights[0].new_empty(len(batches), sum(weight.numel() for weight in weights))
-    with untracked_statistics(learner):
-        for row, batch in zip(rows, batches, strict=True):
-            flat_gradient(learner, F.cross_entropy(learner(batch.x, batch.tasks), batch.y), row)
+    for row, batch in zip(rows, batches, strict=True):
+        row.copy_(
+            loss_and_gradient(learner, batch)[1] if tracked else _side_gradient(learner, batch)
+        )
     return rows
 
 

@@ -44,7 +44,7 @@ class AGEM(GEM):
         if old is None:
             return gradient
         # GEM's quadratic program, which for one constraint has a closed form.
-        reference = memory_gradients(self, [old])[0]
+        reference = memory_gradients(self, [old], self.side_statistics)[0]
         overlap = gradient @ reference
         share = (-overlap / (reference @ reference + self.ridge)).clamp(min=self.margin)
         return gradient.addcmul(torch.where(overlap < 0, share, 0), reference)

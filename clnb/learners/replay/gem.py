@@ -1,12 +1,11 @@
 """Gradient Episodic Memory (Lopez-Paz and Ranzato, NeurIPS 2017)."""
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from clnb.data import Batch, TaskSpec
 from clnb.learners.parts.projection import (
     earlier_tasks,
-    flat_gradient,
+    loss_and_gradient,
     memory_gradients,
     project,
     step_along,
@@ -39,6 +38,8 @@ class GEM(Replaying):
     """γ: when a gradient is turned, the least that it takes of each earlier task's gradient."""
     ridge: Strength = 1e-3
     """ε, which keeps the quadratic program well posed."""
+    side_statistics: bool = False
+    """Whether passes over the memory move batch norm's running statistics, as in CTN's code."""
 
     def build(self) -> None:
         super().build()
@@ -51,11 +52,11 @@ class GEM(Replaying):
     def observe(self, batch: Batch) -> Tensor:
         self.episodic.add(batch)
         for new in self.views(batch, self.updates):
-            loss = F.cross_entropy(self(new.x, new.tasks), new.y)
-            step_along(self, self.constrain(flat_gradient(self, loss)))
-        return loss.detach()
+            loss, gradient = loss_and_gradient(self, new)
+            step_along(self, self.constrain(gradient))
+        return loss
 
     def constrain(self, gradient: Tensor) -> Tensor:
         """The gradient to step along, given the new batch's."""
-        rows = memory_gradients(self, earlier_tasks(self.episodic))
+        rows = memory_gradients(self, earlier_tasks(self.episodic), self.side_statistics)
         return project(gradient, rows, self.margin, self.ridge)

@@ -7,6 +7,7 @@ from torch.func import functional_call
 
 from clnb.data import Batch
 from clnb.learners.parts.penalty import trainable
+from clnb.learners.parts.tensor_step import tensor_pass
 from clnb.learners.replay.er import ER
 from clnb.models import untracked_statistics
 from clnb.settings import Count
@@ -47,6 +48,7 @@ class MIR(ER):
             return pool
         return pool[self.interference(new, pool).topk(count).indices]
 
+    @tensor_pass
     def interference(self, new: Batch, pool: Batch) -> Tensor:
         """How much each sample's loss would rise after one SGD step on `new` alone."""
         weights, rate = trainable(self.net), self.optimizer.param_groups[0]["lr"]
