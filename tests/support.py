@@ -113,6 +113,7 @@ def needs(method):
     return {
         "l2p": lambda: tiny_transformer() | {"lr": 0.02},
         "dualnet": lambda: {"backbone": "resnet18_slim", "stem": "maxpool", "slow_updates": 1},
+        "mose": lambda: {"backbone": "resnet18_slim", "stem": "maxpool", "replay_batch": 4},
         "gdumb": lambda: {"passes": 4},
         "anacp": lambda: {"backbone": "mlp", "units": 200, "ridge": 1, "drawn": 30},
         "ncm": lambda: {"backbone": "mlp"},

@@ -9,6 +9,7 @@ from clnb.imports import import_object
 from clnb.models.backbone import Backbone, Normalise
 from clnb.models.hub import on_hub
 from clnb.models.own import own_backbone
+from clnb.models.patches import patch_net
 from clnb.models.pretrained import DEFAULT, OWN, name_of, timm_config
 from clnb.models.resnet import Stem, resnet
 from clnb.models.small import lenet, mlp
@@ -19,7 +20,11 @@ RESNETS = {
     "resnet32": ((16, 32, 64), 5),
 }
 MLPS = {"mlp": 256, "mlp400": 400}
-BACKBONES = (*MLPS, "lenet", "lenet_bn", *RESNETS)
+PATCH_NETS = {  # the patches, the side of their grid, and the widths of the trained layers
+    "patches": (128, 3, ()),
+    "patch_net": (64, 8, (128,)),
+}
+BACKBONES = (*MLPS, "lenet", "lenet_bn", *RESNETS, *PATCH_NETS)
 
 
 def is_pretrained(backbone: object) -> bool:
@@ -67,6 +72,8 @@ def make_backbone(
         made = lenet(shape, batch_norm=backbone == "lenet_bn")
     elif backbone in RESNETS:
         made = resnet(shape[0], *RESNETS[backbone], stem, block_relu)
+    elif backbone in PATCH_NETS:
+        made = patch_net(shape, *PATCH_NETS[backbone])
     else:
         raise unknown("backbone", backbone, BACKBONES)
     if mean:

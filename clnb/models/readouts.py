@@ -131,6 +131,40 @@ class RoundedDiscriminant(Discriminant):
         return 3
 
 
+class WideDiscriminant(ClassMeans):
+    """`Discriminant` for thousands of features: half a product a batch, and no eigenvectors."""
+
+    origin: Tensor
+    gram: Tensor
+
+    def __init__(self, width: int, ridge: float) -> None:
+        super().__init__(width)
+        self.ridge = ridge
+        self.register_buffer("origin", torch.zeros(width))
+        self.register_buffer("gram", torch.zeros(width, width))
+
+    def lift(self, features: Tensor) -> Tensor:
+        return features
+
+    def count(self, h: Tensor, members: Tensor) -> None:
+        """Sums are taken about the first batch's mean, where float32 can hold them."""
+        self.origin.copy_(self.origin.where(self.counts.any(), h.mean(0)))
+        add_products(self.gram, h := self.embed(h))
+        super().count(h, members)
+
+    def embed(self, h: Tensor) -> Tensor:
+        return h - self.origin
+
+    def solution(self) -> tuple[Tensor, Tensor]:
+        means = self.sums / self.counts.clamp_min(1)[:, None]
+        covariance = self.gram.addmm(means.T, self.sums, alpha=-1).div_(self.counts.sum())
+        # With one sample a class there is no variance within classes, but only rounding.
+        least = 1e-4 * self.gram.diagonal().mean() / self.counts.sum() + 1e-12
+        added = self.ridge * covariance.diagonal().mean() + least
+        weight = off_mps(ridge_solve, covariance, added, means)
+        return weight, (weight * means).sum(1) / -2
+
+
 class RandomRidge(ClassMeans):
     """Ridge regression from `units` random features, ReLU(xW), to one-hot labels."""
 

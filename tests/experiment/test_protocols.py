@@ -15,7 +15,7 @@ from tests.support import changed, needs, snapshot, tiny
 
 run = partial(clnb.run, progress=False)
 FREE = ["finetune", "er", "er_ace", "derpp", "mir", "mer", "agem", "gdumb", "scr", "ncm", "slda"]
-FREE += ["ranpac", "anacp"]
+FREE += ["ranpac", "anacp", "mkd", "patch_lda"]
 
 
 def test_without_boundaries_nothing_tells_of_tasks_and_the_head_follows_the_labels():

@@ -19,7 +19,7 @@ METHODS = clnb.learners.methods()
 NOT_CAPTURED = {"bic", "den", "icarl", "rpsnet"}
 NOT_CAPTURED |= {"progress_compress", "dgr", "gdumb"}
 # They read their features on the host, as the cache does, and have no step to capture.
-CACHED = {"l2p", "ncm", "slda", "ranpac", "anacp"}
+CACHED = {"l2p", "ncm", "slda", "ranpac", "anacp", "patch_lda"}
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ METHODS = clnb.learners.methods()
 # NCM and L2P build on features, and a random network has poor ones.
 SUITED = {
     "dualnet": {"epochs": 2, "slow_batch": 4},
+    "mose": {"epochs": 1},
     "ncm": {"backbone": "lenet"},
     "l2p": {"epochs": 8, "lr": 0.005, "pool": 1, "picks": 1, "prompt_length": 1, "gentle": False},
 }

@@ -29,6 +29,7 @@ CASES = {name: (name, 2, {}) for name in METHODS} | {
     "lwf, all classes": ("lwf", 2, {"scenario": "class"}),
     "rpsnet": ("rpsnet", 1, {"lr": 1e-5}),
     "dualnet": ("dualnet", 1, {"lr": 1e-4, "slow_lr": 3e-6, "updates": 1}),
+    "mose": ("mose", 1, {"optimiser": "sgd", "lr": 1e-6}),
     "dgr": ("dgr", 2, {"soft_labels": False, "lr": 0.03}),
     "eft": ("eft", 2, {"backbone": "lenet"}),
     "l2p": ("l2p", 2, {"gentle": False}),

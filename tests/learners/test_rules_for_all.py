@@ -19,7 +19,7 @@ from tests.support import blobs, needs, scores, small_cnn, small_digits, tiny, t
 METHODS = clnb.learners.methods()
 every_method = pytest.mark.parametrize("method", sorted(METHODS))
 # These take a pretrained network or minutes of a ResNet, and have such tests of their own.
-HEAVY = {"l2p", "ncm", "slda", "ranpac", "anacp", "dualnet", "rpsnet"}
+HEAVY = {"l2p", "ncm", "slda", "ranpac", "anacp", "dualnet", "rpsnet", "mose"}
 light_methods = pytest.mark.parametrize("method", sorted(METHODS.keys() - HEAVY))
 
 
@@ -134,6 +134,7 @@ ACTS_LATER = {
     "ccll_plus": "mirror_test",  # where the benchmark mirrors
     "ctn_plus": "fresh_statistics",  # with batch norm
     "er_plus": "fresh_statistics",
+    "er_fast": "least_area",  # on photos
     "ctn_authors": "side_statistics",
 }
 NEEDS_MORE = {"fresh_views", "soft_labels"}  # augmentation; batch norm

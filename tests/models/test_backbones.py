@@ -34,7 +34,7 @@ def test_ctn_table_4():
 def test_every_backbone_trains_on_a_single_image_of_any_shape(name, shape):
     backbone = make_backbone(name, shape, "maxpool")
     features = backbone(torch.rand(1, *shape))
-    features.sum().backward()
+    (features @ torch.ones(backbone.width, requires_grad=True)).backward()
     assert features.shape == (1, backbone.width) and features.isfinite().all()
 
 

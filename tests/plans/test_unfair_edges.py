@@ -18,7 +18,7 @@ from tests.support import changed, small_cnn, snapshot, tiny, trained
 
 SETTINGS = {"scenario": "class", "backbone": small_cnn, "epochs": 1, "fixed_memory": True}
 SETTINGS |= {"memory": 12, "updates": 1, "replay_batch": 6, "batch_size": 6}
-ALTER_IMAGES = {"dgr", "dualnet", "scr"}
+ALTER_IMAGES = {"dgr", "dualnet", "scr", "mkd", "mose"}
 run = partial(clnb.run, progress=False, **SETTINGS)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from clnb.data import Augmentation, Batch, Task
 from clnb.errors import InputError
 from clnb.learners.base import Learner, Observe
 from clnb.models import Network, evaluating
+from clnb.models.patches import Patches
 from clnb.models.pretrained import DEFAULT
 from clnb.models.readouts import ClassMeans
 
@@ -32,7 +33,7 @@ class Readout(Network):
 class ClosedForm(Learner):
     """A subclass gives `make_classifier`. No gradient is taken."""
 
-    scenarios = ("class",)
+    scenarios: ClassVar[tuple[Literal["task", "class"], ...]] = ("class",)
     search_space = {"lr": None}
 
     backbone, frozen = DEFAULT, True
@@ -64,6 +65,9 @@ class ClosedForm(Learner):
         super().fit(once, observe, trains)
 
     def observe(self, batch: Batch) -> Tensor:
+        for layer in self.net.backbone.modules():
+            if isinstance(layer, Patches):
+                layer.draw_once(self.net.backbone.normalise(batch.x))
         with evaluating(self), self.runtime.autocast():
             features = torch.cat([self.net.backbone(x) for x in batch.x.split(64)])
         self.net.classifier.add(features, batch.y)

@@ -77,27 +77,10 @@ class Plus(Learner):
     def end_task(self, task: Task) -> None:
         self.averages.copy_to(self)
         if self.fresh_statistics:
-            self.measure_statistics()
+            measure_statistics(self, [part for part in self.modules() if isinstance(part, Memory)])
         # With statistics that suit every task, the soft labels can be the answers a test gets.
         with evaluating(self) if self.fresh_statistics else nullcontext():
             super().end_task(task)
-
-    @torch.no_grad()
-    def measure_statistics(self) -> None:
-        """Replace batch norm's running statistics by those of all the stored samples."""
-        memories = [part for part in self.modules() if isinstance(part, Memory) and len(part)]
-        momenta = {layer: layer.momentum for layer in batch_norms(self)}
-        if not momenta or sum(map(len, memories)) < 2:
-            return
-        stored = Batch.join(*(memory.read() for memory in memories))
-        passes = -(-len(stored) // SAMPLES_A_PASS)
-        for number in range(passes):
-            for layer in momenta:
-                layer.momentum = 1 / (number + 1)  # every pass counts the same
-            part = stored[number::passes]  # and holds every task
-            self(part.x, part.tasks)
-        for layer, momentum in momenta.items():
-            layer.momentum = momentum
 
     def augmented(self, old: Batch | None) -> Batch | None:
         """A replayed batch, shifted and mirrored afresh. New images are seen too few times."""
@@ -111,3 +94,20 @@ class Plus(Learner):
         if self.training or not self.mirror_test:
             return logits
         return (logits + super().forward(x.flip(3), tasks)) / 2
+
+
+@torch.no_grad()
+def measure_statistics(net: nn.Module, memories: list[Memory]) -> None:
+    """Replace batch norm's running statistics by those of all the stored samples."""
+    momenta = {layer: layer.momentum for layer in batch_norms(net)}
+    if not momenta or sum(map(len, memories)) < 2:
+        return
+    stored = Batch.join(*(memory.read() for memory in memories if len(memory)))
+    passes = -(-len(stored) // SAMPLES_A_PASS)
+    for number in range(passes):
+        for layer in momenta:
+            layer.momentum = 1 / (number + 1)  # every pass counts the same
+        part = stored[number::passes]  # and holds every task
+        net(part.x, part.tasks)
+    for layer, momentum in momenta.items():
+        layer.momentum = momentum

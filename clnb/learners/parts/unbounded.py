@@ -61,4 +61,4 @@ def _make_room(learner: Any, labels: list[Label], task: Task) -> None:
         learner.optimizer.state.update(
             {w: moments[w] for w in learner.parameters() if w in moments}
         )
-        learner._choose_steps()
+        learner._choose_steps(epoch=0)

@@ -64,10 +64,7 @@ class SCR(ER):
         """One step on the supervised contrastive loss."""
         with self.runtime.autocast():
             z = F.normalize(self.projector(self.net.backbone(batch.x)).float())
-        same = batch.y[:, None] == batch.y
-        if not self.protocol.shared_head:
-            same &= batch.tasks[:, None] == batch.tasks
-        return self.step(contrastive_loss(z, same, self.temperature))
+        return self.step(contrastive_loss(z, self.same_class(batch), self.temperature))
 
     def prepare_to_answer(self) -> None:
         """Write each class's mean into the head, which no gradient reaches."""
@@ -77,13 +74,22 @@ class SCR(ER):
             for old in self.episodic.in_parts():
                 places = old.y + (0 if heads.shared else old.tasks * heads.weight.shape[1])
                 with self.runtime.autocast():
-                    features = F.normalize(self.net.backbone(old.x).float())
+                    features = self.unit(self.net.backbone(old.x).float())
                 sums += F.one_hot(places, len(sums)).T.float() @ features
-            heads.weight.copy_(F.normalize(sums).view_as(heads.weight))
+            heads.weight.copy_(self.unit(sums).view_as(heads.weight))
             heads.bias.copy_(torch.where(heads.weight.any(2), 0, -2))  # below any cosine
 
     def forward(self, x: Tensor, tasks: Tensor | None) -> Tensor:
-        return self.net.heads(F.normalize(self.net.backbone(x).float()), tasks)
+        return self.net.heads(self.unit(self.net.backbone(x).float()), tasks)
+
+    def unit(self, features: Tensor) -> Tensor:
+        """Features of length 1."""
+        return F.normalize(features)
+
+    def same_class(self, batch: Batch) -> Tensor:
+        """For each pair of samples, whether they are of one class."""
+        same = batch.y[:, None] == batch.y
+        return same if self.protocol.shared_head else same & (batch.tasks[:, None] == batch.tasks)
 
 
 def contrastive_loss(z: Tensor, same: Tensor, temperature: float) -> Tensor:
