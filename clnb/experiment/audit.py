@@ -156,6 +156,5 @@ def _answering(learner: Learner, benchmark: Benchmark) -> tuple[float, bool]:
                 learner, torch.cat([asked, company]), benchmark.specs[:1], among_all
             )
             answers.append(torch.cat([*known, *rules.values()], 1)[:ASKED])
-    return counter.flops / (4 * ASKED), not torch.allclose(
-        answers[0], answers[1], rtol=1e-3, atol=1e-4
-    )
+    alike = torch.allclose(answers[0], answers[1], rtol=1e-3, atol=1e-4)
+    return counter.flops / (4 * ASKED), not alike

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from torch import nn
 
 from clnb import upgrade
-from clnb.data import Benchmark, Protocol
+from clnb.data import Benchmark
 from clnb.errors import InputError
 from clnb.experiment.identity import IDENTITY, stated_settings
 from clnb.experiment.records import Matrix
@@ -55,6 +55,7 @@ class Checkpoint:
         self.folder, self.setup, self.identity = Path(folder).expanduser(), setup, setup.identity()
         self.task_file = self.folder / "task.safetensors"
         self.saved_at = time.monotonic()
+        self.protocol: dict[str, Any] | None = None  # the one that the run began with
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -69,31 +70,22 @@ class Checkpoint:
                 leftover.unlink()
             yield
 
-    def as_begun(self) -> Setup:
-        """The run as it began, if it has: a default may have moved since."""
-        for file in self._any_file():
-            if "run" in (about := self._open(file)[1]):
-                self.setup = self.setup.as_begun(about["run"], about["given"])
-                self.identity = self.setup.identity()
-        return self.setup
-
-    def protocol(self, benchmark: Benchmark) -> Protocol:
-        """The benchmark's protocol as the run began with it."""
-        for file in self._any_file():
-            return upgrade.resumed_protocol(benchmark.protocol, self._read(file)[1]["protocol"])
-        return benchmark.protocol
-
-    def runtime(self, device: str | None) -> Runtime:
-        """The runtime that the run began with, since another would give other bits."""
-        for file in self._any_file():
-            saved = self._read(file)[1]["runtime"]
-            began_on = saved.pop("device").partition(":")[0]
-            if device not in (None, "auto") and str(device).partition(":")[0] != began_on:
-                raise InputError(
-                    f"The checkpoint {self.folder} has device={began_on}, not {device}."
-                )
-            return Runtime.choose(began_on if device in (None, "auto") else device, **saved)
-        return self.setup.runtime(device)
+    def as_begun(self, device: str | None) -> tuple[Setup, Runtime]:
+        """The run with the defaults and the runtime that it began with, if it has begun."""
+        files = [*self.folder.glob(self.task_file.name), *self.folder.glob("epoch*.safetensors")]
+        if not files:
+            return self.setup, self.setup.runtime(device)
+        about = self._open(max(files))[1]
+        if "run" in about:
+            self.setup = self.setup.as_begun(about["run"], about["given"])
+            self.identity |= self.setup.keyed_settings()
+        self._refuse_another_run(about)
+        self.protocol, saved = about["protocol"], about["runtime"]
+        began_on = saved.pop("device").partition(":")[0]
+        device = began_on if device in (None, "auto") else device
+        if str(device).partition(":")[0] != began_on:
+            raise InputError(f"The checkpoint {self.folder} has device={began_on}, not {device}.")
+        return self.setup, Runtime.choose(device, **saved)
 
     def save_task(self, learner: Learner, progress: Progress) -> None:
         """Save at a task's end."""
@@ -163,11 +155,6 @@ class Checkpoint:
     def _epoch_file(self, phase: int) -> Path:
         return self.folder / f"epoch{phase or ''}.safetensors"
 
-    def _any_file(self) -> list[Path]:
-        return sorted(
-            [*self.folder.glob(self.task_file.name), *self.folder.glob("epoch*.safetensors")]
-        )[-1:]
-
     def _write(
         self, file: Path, learner: Learner, progress: Progress, more: dict[str, Any], **about: Any
     ) -> None:
@@ -186,6 +173,10 @@ class Checkpoint:
 
     def _read(self, file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         state, about = self._open(file)
+        self._refuse_another_run(about)
+        return state, about
+
+    def _refuse_another_run(self, about: dict[str, Any]) -> None:
         began = about.get("run", {})
         saved, wanted = (run | run.get("settings", {}) for run in (began, self.identity))
         names = [*IDENTITY, *stated_settings(self.identity), *stated_settings(began), "revision"]
@@ -196,7 +187,6 @@ class Checkpoint:
                     f"The checkpoint {self.folder} belongs to another run: "
                     f"{_OTHER_CODE if name == 'code' else differs}. Use another folder."
                 )
-        return state, about
 
 
 def _moments(learner: Learner) -> dict[str, Any]:

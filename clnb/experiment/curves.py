@@ -9,7 +9,7 @@ import torch
 
 from clnb import metrics, tally
 from clnb.data import Benchmark
-from clnb.experiment.evaluate import answers, rows_of, score
+from clnb.experiment.evaluate import answers, evaluate, rows_of
 from clnb.extras import require
 from clnb.learners import Learner
 from clnb.models import Network
@@ -43,10 +43,8 @@ def can_look_ahead(learner: Learner, benchmark: Benchmark) -> bool:
 def ahead(learner: Learner, benchmark: Benchmark, task: int) -> float:
     """The accuracy on the task after this one, answered as this one."""
     with unnoticed(learner):
-        stand_in = _AsTask(learner, task)
-        return rows_of(answers(stand_in, benchmark, False, slice(task + 1, task + 2)))["accuracy"][
-            0
-        ]
+        said = answers(_AsTask(learner, task), benchmark, False, slice(task + 1, task + 2))
+    return rows_of(said)["accuracy"][0]
 
 
 class _AsTask(torch.nn.Module):
@@ -76,7 +74,7 @@ def summary(
             learner.reseed("untrained")
             untrained = Network(learner.make_backbone(), shared_head=True)
             untrained.grow(len(benchmark.specs[0].outputs))
-        chance = score(untrained.to(learner.runtime.device), benchmark)["accuracy"]
+        chance = evaluate(untrained.to(learner.runtime.device), benchmark)
         matrix = [[accuracy] * len(benchmark) for accuracy in (*before, 0.0)]
         found["fwt"] = metrics.fwt(matrix, chance)
     return found | {"curves": curves}

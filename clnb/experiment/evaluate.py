@@ -30,17 +30,7 @@ def evaluate(learner: nn.Module, benchmark: Benchmark) -> list[float]:
     Any module with `forward(x, tasks)` or `forward(x)` can stand in for a `Learner`. It is scored
     on every task.
     """
-    return score(learner, benchmark)["accuracy"]
-
-
-def score(
-    learner: nn.Module, benchmark: Benchmark, without_task: bool = False, first: int = 0
-) -> dict[str, list[float]]:
-    """A row for `accuracy`, for `top5` where the benchmark has it, and for each task-free rule.
-
-    The row begins at task `first`.
-    """
-    return rows_of(answers(learner, benchmark, without_task, slice(first, None)))
+    return rows_of(answers(learner, benchmark, without_task=False))["accuracy"]
 
 
 def rows_of(tasks: Iterable[dict[str, Tensor]]) -> dict[str, list[float]]:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from clnb.data import Batch
 from clnb.errors import InputError
 from clnb.learners import Learner
-from clnb.learners.parts.state import CONTAINERS, NEVER_FROM_A_FILE, attributes
+from clnb.learners.parts.state import attributes, reachable
 from clnb.models import Backbone
 
 MOST_BYTES_COPIED = 2**20
@@ -21,31 +21,10 @@ MOST_BYTES_COPIED = 2**20
 
 
 def held(module: nn.Module, insides: bool = True) -> list[Any]:
-    """Every object that can be reached from a module, or from a learner's classes' attributes.
-
-    Without `insides`, the private attributes of tools, such as a logger's queue, are left alone.
-    """
+    """Every object that can be reached from a module, or from a learner's classes' attributes."""
     classes = [vars(kind) for kind in type(module).__mro__ if issubclass(kind, Learner)]
-    waiting = [module, *(value for own in classes for n, value in own.items() if n[0] != "_")]
-    found: dict[int, Any] = {}
-    while waiting:
-        item = waiting.pop()
-        if not (item is None or isinstance(item, int | float | str) or id(item) in found):
-            found[id(item)] = item
-            waiting += _inside(item, insides)
-    return list(found.values())
-
-
-def _inside(item: Any, insides: bool) -> list[Any]:
-    if isinstance(item, CONTAINERS):
-        return list(item.values() if isinstance(item, dict) else item)
-    # What a backbone has besides its layers is a cache, and a learner's run is not its own.
-    own = {} if isinstance(item, Backbone | Tensor) else attributes(item)
-    if not isinstance(item, nn.Module):
-        return [value for name, value in own.items() if insides or name[0] != "_"]
-    left_out = NEVER_FROM_A_FILE if isinstance(item, Learner) else ()
-    parts = [item._parameters, item._buffers, item._modules]
-    return [*parts, *(value for name, value in own.items() if name not in left_out)]
+    shared = [value for own in classes for name, value in own.items() if name[0] != "_"]
+    return reachable([module, *shared], insides=insides)
 
 
 def loose_bytes(learner: Learner) -> int:

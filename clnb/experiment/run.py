@@ -132,12 +132,12 @@ def execute(
     with ExitStack() as stack:
         if saves:
             stack.enter_context(saves.held())
-            setup, runtime = saves.as_begun(), saves.runtime(device)
+            setup, runtime = saves.as_begun(device)
         identity = saves.identity if saves else setup.identity()
         stack.enter_context(runtime.active())
         benchmark = setup.load(runtime.device)
-        if saves:
-            benchmark.protocol = saves.protocol(benchmark)
+        if saves and saves.protocol:
+            benchmark.protocol = upgrade.resumed_protocol(benchmark.protocol, saves.protocol)
         learner = setup.method(benchmark, runtime=runtime, **setup.learner_settings)
         # The first optimiser would import this, on training's clock.
         importlib.import_module("torch._dynamo")
@@ -197,6 +197,5 @@ def _record(
 def _cache_use(learner: Learner) -> Record:
     """A frozen network's work is in no FLOP count, and in the seconds only if `computed`."""
     images, computed = learner._cache_use
-    return (
-        {"cached_features": {"served": images - computed, "computed": computed}} if images else {}
-    )
+    use = {"served": images - computed, "computed": computed}
+    return {"cached_features": use} if images else {}

@@ -81,10 +81,11 @@ class Setup:
         options = Options.resolve(protocol, **defaults | stream)
         options = replace(options, data_seed=_data_seed(benchmark, seed, options.data_seed))
         protocol = options.apply(protocol)
+        values = found.resolve(protocol, learner)
         if found in methods().values():  # a user's subclass may have its own use for any setting
-            found._refuse_idle(protocol, learner)
-        learner, runtime = found.resolve(protocol, learner), checked(owners[2], runtime)
-        return cls(found, benchmark, seed, protocol, options, learner, runtime, frozenset(settings))
+            found._refuse_idle(protocol, learner, values)
+        runtime = checked(owners[2], runtime)
+        return cls(found, benchmark, seed, protocol, options, values, runtime, frozenset(settings))
 
     def as_begun(self, began: Mapping[str, Any], given: Container[str]) -> "Setup":
         """This run with the defaults that it began with. `began` is its checkpoint's identity."""
@@ -157,13 +158,17 @@ class Setup:
             "method": method_name(self.method),
             "benchmark": name,
             "seed": self.seed,
-            "settings": self.settings,
-            "implied": upgrade.implied(self.method, self.settings)
-            + [name for name in SAME_KERNELS if name in self.settings],
-            "revision": self._revision(),
+            **self.keyed_settings(),
             "fingerprint": data,
             "code": own_code(self.method, self.learner_settings, rules),
         }
+
+    def keyed_settings(self) -> dict[str, Any]:
+        """The part of `identity` that needs neither the data nor the user's code."""
+        settings = self.settings
+        implied = upgrade.implied(self.method, settings)
+        implied += [name for name in SAME_KERNELS if name in settings]
+        return {"settings": settings, "implied": implied, "revision": self._revision()}
 
     def _revision(self) -> int:
         return self.revision or upgrade.revision(self.method, self.protocol.name, self.settings)

@@ -15,6 +15,8 @@ from clnb.models.backbones import MLPS, RESNETS, check_name, family, is_pretrain
 from clnb.models.pretrained import DEFAULT
 from clnb.settings import Count, Rate, Share, Strength, checked, declared
 
+Values = Mapping[str, Any]
+
 
 class Configured:
     """The part of `Learner` that holds its settings. A subclass adds annotated attributes."""
@@ -69,7 +71,7 @@ class Configured:
         return {name: choices for name, choices in space.items() if choices is not None}
 
     @classmethod
-    def _idle_settings(cls, settings: Mapping[str, Any]) -> dict[str, bool]:
+    def _idle_settings(cls, settings: Values) -> dict[str, bool]:
         """For groups of settings, whether they would do nothing here. A run then refuses them."""
         backbone, in_steps = settings["backbone"], settings["schedule"] == "steps"
         return {
@@ -79,9 +81,7 @@ class Configured:
         }
 
     @classmethod
-    def resolve(
-        cls, protocol: Protocol, settings: Mapping[str, Any], check: bool = True
-    ) -> dict[str, Any]:
+    def resolve(cls, protocol: Protocol, settings: Values, check: bool = True) -> dict[str, Any]:
         """Every setting's value.
 
         Later sources win: the shared defaults, the benchmark's, then each subclass's attributes
@@ -109,10 +109,9 @@ class Configured:
         return values
 
     @classmethod
-    def _refuse_idle(cls, protocol: Protocol, given: Mapping[str, Any]) -> None:
+    def _refuse_idle(cls, protocol: Protocol, given: Values, values: Values) -> None:
         """Refuse a setting that was given another value than its default, and would do nothing."""
-        values = cls.resolve(protocol, given)
-        idle = cls._idle_settings(values | {"scenario": protocol.scenario})
+        idle = cls._idle_settings({**values, "scenario": protocol.scenario})
         for name in (n for names, so in idle.items() if so for n in names.split() if n in given):
             others = {n: value for n, value in given.items() if n != name}
             if values[name] != cls.resolve(protocol, others, check=False)[name]:
@@ -131,7 +130,7 @@ class Configured:
         return own
 
     @classmethod
-    def _check_network(cls, settings: Mapping[str, Any]) -> None:
+    def _check_network(cls, settings: Values) -> None:
         check_name(backbone := settings["backbone"])
         for name in ("open_blocks", "backbone_weights"):
             if settings[name] and not is_pretrained(backbone):
@@ -151,7 +150,7 @@ class Configured:
         return {"task", "class"} <= set(cls.scenarios) or scenario in cls.scenarios
 
     @classmethod
-    def _check_protocol(cls, protocol: Protocol, settings: Mapping[str, Any]) -> None:
+    def _check_protocol(cls, protocol: Protocol, settings: Values) -> None:
         if not protocol.boundaries and cls._needs_boundaries(settings):
             raise InputError(
                 f"{cls.__name__} must be told where tasks end, so it cannot run with "
@@ -168,7 +167,7 @@ class Configured:
             raise InputError("write_rule is for a memory of fixed size: add fixed_memory=true.")
 
     @classmethod
-    def _needs_boundaries(cls, settings: Mapping[str, Any]) -> bool:
+    def _needs_boundaries(cls, settings: Values) -> bool:
         if cls.needs_boundaries is not None:
             return cls.needs_boundaries
         names = ("learn", "train_on", "end_task")
@@ -176,7 +175,7 @@ class Configured:
         return len(owners) > 1 or "class" not in cls.scenarios  # one is the base class
 
 
-def _overlaid(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+def _overlaid(earlier: Values, later: Values) -> dict[str, Any]:
     """`later` over `earlier`. A change to Adam drops the rates that were chosen for SGD."""
     before, after = earlier.get("optimiser", "sgd"), later.get("optimiser")
     brought = ADAM_DEFAULTS if before == "sgd" and after in ("adam", "adamw") else {}
@@ -184,9 +183,7 @@ def _overlaid(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str,
     return {**earlier, **brought, **decay, **later}
 
 
-def _budget(
-    protocol: Protocol, kinds: Mapping[str, Any], own: Mapping[str, Any], given: Mapping[str, Any]
-) -> dict[str, Any]:
+def _budget(protocol: Protocol, kinds: Values, own: Values, given: Values) -> dict[str, Any]:
     """The same memory for every replay method, where the protocol asks for a fixed one."""
     if "fixed_memory" not in kinds or not given.get("fixed_memory", True):
         return {}

@@ -2,7 +2,7 @@
 
 import random
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import is_dataclass
 from inspect import isroutine
@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from clnb.learners.configured import Configured
 from clnb.models import Backbone
 from clnb.models.own import checksum
 
@@ -64,27 +65,40 @@ def unregistered(learner: Any) -> Iterator[str]:
     """The attributes that hold tensors, arrays or generators which a save would leave out."""
     known = {id(part) for part in (*learner.modules(), *learner.parameters(), *learner.buffers())}
     known.add(id(learner.rng))
-
-    def hides_state(value: Any, seen: set[int]) -> bool:
-        if id(value) in known or id(value) in seen:
-            return False
-        seen.add(id(value))
-        if isinstance(value, _UNSAVED):
-            return True
-        inside = value if isinstance(value, CONTAINERS) else attributes(value)
-        return any(
-            hides_state(item, seen)
-            for item in (inside.values() if isinstance(inside, dict) else inside)
-        )
-
     for path, part in learner.named_modules():
         for name, value in attributes(part).items():
             given = part is learner and name in NEVER_FROM_A_FILE
             given |= isinstance(part, nn.RNNBase) and name == "_flat_weights"  # made at each pass
             if name in vars(part).get("_constants", ()):  # the user's own code makes it again
                 given = isinstance(value, Tensor) and checksum(value) == part._constants[name]
-            if not given and hides_state(value, set()):
+            if not given and any(isinstance(i, _UNSAVED) for i in reachable([value], known)):
                 yield f"{path}.{name}".lstrip(".")
+
+
+def reachable(roots: Iterable[Any], but: Container[int] = (), insides: bool = True) -> list[Any]:
+    """Every object that the roots are or hold, `but` those with these ids and what only they hold.
+
+    Without `insides`, the private attributes of tools, such as a logger's queue, are left alone.
+    """
+    waiting, found = list(roots), dict[int, Any]()
+    while waiting:
+        item = waiting.pop()
+        if not (isinstance(item, int | float | str | None) or id(item) in found or id(item) in but):
+            found[id(item)] = item
+            waiting += _inside(item, insides)
+    return list(found.values())
+
+
+def _inside(item: Any, insides: bool) -> list[Any]:
+    if isinstance(item, CONTAINERS):
+        return list(item.values() if isinstance(item, dict) else item)
+    # What a backbone has besides its layers is a cache, and a learner's run is not its own.
+    own = {} if isinstance(item, Backbone | Tensor) else attributes(item)
+    if not isinstance(item, nn.Module):
+        return [value for name, value in own.items() if insides or name[0] != "_"]
+    left_out = NEVER_FROM_A_FILE if isinstance(item, Configured) else ()
+    parts = [item._parameters, item._buffers, item._modules]
+    return [*parts, *(value for name, value in own.items() if name not in left_out)]
 
 
 def attributes(holder: Any) -> dict[str, Any]:
