@@ -6,6 +6,9 @@ import sys
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from clnb.extras import lazily
+
+# ruff: noqa: F401 (these imports are for editors and type checkers)
 if TYPE_CHECKING:
     from clnb import data, learners, memories, metrics, models
     from clnb.data import Batch, Benchmark, Task, load_benchmark
@@ -34,40 +37,16 @@ _HOMES = {
     "plans.tune": "tune",
     "report.referee": "compare",
 }
-__all__ = [
-    "Batch",
-    "Benchmark",
-    "Diverged",
-    "InputError",
-    "Learner",
-    "Result",
-    "Step",
-    "Task",
-    "calibrate",
-    "confusion",
-    "data",
-    "evaluate",
-    "learners",
-    "load",
-    "load_benchmark",
-    "memories",
-    "metrics",
-    "models",
-    "run",
-    "save",
-]
+__all__ = [*" ".join(_HOMES.values()).split(), "data", "learners", "memories", "metrics", "models"]
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("clnb")
-    for home, names in _HOMES.items():
-        if name in names.split():
-            return getattr(importlib.import_module(f"clnb.{home}"), name)
     if name[0].isalpha() and find_spec(f"clnb.{name}"):
         return importlib.import_module(f"clnb.{name}")
-    raise AttributeError(f"module 'clnb' has no attribute {name!r}")
+    return lazily(__name__, _HOMES, name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "compare", "lifelong", "report", "reproduce", "tune"]
+    return [*__all__, "lifelong", "report"]

@@ -1,8 +1,7 @@
-"""Packages that come with an extra, imported when they are first needed."""
+"""Imports that wait until they are needed: an extra's packages, and our own slow modules."""
 
-import importlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 from clnb.errors import InputError
@@ -11,7 +10,7 @@ from clnb.errors import InputError
 def require(module: str, extra: str) -> Any:
     """The module, or an error that names the extra which installs it."""
     try:
-        return importlib.import_module(module)
+        return import_module(module)
     except ImportError as error:
         raise InputError(
             f"This needs {module} ({error}). Install clnb with its `{extra}` extra: "
@@ -19,14 +18,10 @@ def require(module: str, extra: str) -> Any:
         ) from None
 
 
-@contextmanager
-def needs_extra() -> Iterator[None]:
-    """Turn a failed import in the block into an error that names the extra to install."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"This part of clnb.report needs {error.name}. Install clnb with its `notebooks` "
-            "extra: clnb[notebooks].",
-            name=error.name,
-        ) from None
+def lazily(package: str, homes: Mapping[str, str], name: str, extra: str = "") -> Any:
+    """For a package's `__getattr__`. `homes` has each of its modules' public names."""
+    for home, names in homes.items():
+        if name in names.split():
+            module = f"{package}.{home}"
+            return getattr(require(module, extra) if extra else import_module(module), name)
+    raise AttributeError(f"module {package!r} has no attribute {name!r}")

@@ -1,11 +1,13 @@
 """Where clnb keeps files, and how it writes them."""
 
 import os
+import re
 import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -18,6 +20,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CLNB_CACHE") or platformdirs.user_cache_dir("clnb")).expanduser()
 
 
+def shipped_folder(in_checkout: str) -> Path:
+    """A folder of the repository. A wheel has it inside the package."""
+    package = Path(__file__).parent
+    in_wheel = package / Path(in_checkout).name
+    return in_wheel if in_wheel.is_dir() else package.parent / in_checkout
+
+
 @contextmanager
 def atomic(path: str | Path, like: Path | None = None) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` once the block has finished writing it.
@@ -28,9 +37,8 @@ def atomic(path: str | Path, like: Path | None = None) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        if before := next(
-            (file.stat() for file in (target, like) if file and file.is_file()), None
-        ):
+        before = next((file.stat() for file in (target, like) if file and file.is_file()), None)
+        if before:
             scratch.touch(0o600)  # nobody else may open it while it is written
         yield scratch
         with scratch.open("r+b") as written:
@@ -44,6 +52,12 @@ def atomic(path: str | Path, like: Path | None = None) -> Iterator[Path]:
         raise type(error)(error.errno, error.strerror, str(target)) from None
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def inert(cell: Any) -> Any:
+    """A cell for a CSV. A spreadsheet runs one that starts like a formula, unless `'` leads it."""
+    formula = isinstance(cell, str) and re.match(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@\t\r]", cell)
+    return f"'{cell}" if formula else cell
 
 
 def _permit(file: Path, like: os.stat_result) -> None:

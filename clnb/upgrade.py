@@ -112,7 +112,7 @@ def _family(method: type | None) -> list[str]:
 
 
 def _idle(method: type | None, settings: Mapping[str, Any]) -> set[str]:
-    """The added settings that have no effect beside these others."""
+    """Added settings with no effect here. Keys depend on it, so it cannot follow the methods."""
     family, gates = _family(method), {"gate_rate", "gate_decay", "gate_place"}
     if "EFT" in family:
         return gates
@@ -181,7 +181,7 @@ def counted_alike(records: Sequence[Record]) -> list[Record]:
     An older record leaves out the work between steps, and its score among all classes is a mean
     over tasks. It cannot be counted again, so the others are counted its way.
     """
-    from clnb.experiment.records import headline
+    from clnb.metrics import acc
 
     steps_only = any("between_flops" not in r for r in records)
     by_task = {r["benchmark"] for r in records if "test_sizes" not in r}
@@ -190,8 +190,16 @@ def counted_alike(records: Sequence[Record]) -> list[Record]:
         if steps_only and "between_flops" in r:
             r["train_flops"] -= r.pop("between_flops")
         if r["benchmark"] in by_task and r.pop("test_sizes", None):
-            r["score"] = headline(r)
+            among_all = r["settings"].get("scenario") == "class" and r["also"].get("task_unknown")
+            r["score"] = acc(among_all or r["matrix"])
     return alike
+
+
+def counted_cheaply(record: Record) -> bool | None:
+    """For a ResNet's run: whether it convolved small maps by an algorithm of fewer FLOPs."""
+    if not str(record["settings"].get("backbone")).startswith("resnet"):
+        return None
+    return record.get("runtime", {}).get("precision") == "float32" and "revision" not in record
 
 
 # Learners and checkpoints

@@ -66,9 +66,6 @@ class Redrawn(Samples):
 
         return Redrawn(whole.images, whole.labels, np.arange(len(whole)), redraw)
 
-    def to(self, device: str | torch.device) -> "Redrawn":
-        return replace(self, images=self.images.to(device), labels=self.labels.to(device))
-
     def map(self, change: Callable[[Tensor], Tensor]) -> "Redrawn":
         redraw = self.redraw
         return replace(self, images=change(self.images), redraw=lambda rows: change(redraw(rows)))

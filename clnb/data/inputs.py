@@ -18,6 +18,7 @@ from clnb.errors import InputError
 from clnb.pictures import depth, upright
 
 Kind = Literal["auto", "images", "values"]
+PIXEL_TYPES = {"uint8", "uint16"}
 BRIGHT = 32
 """Whole numbers up to 255 are taken for pixels only if some are above this."""
 
@@ -65,10 +66,7 @@ def stack(arrays: Sequence[np.ndarray], what: str) -> np.ndarray:
                 f"Sample {number} of {what} is {list(array.shape)} and the first is "
                 f"{list(first.shape)}: add a transform that resizes them alike, or pads them."
             )
-        if array.dtype != first.dtype and {array.dtype.name, first.dtype.name} & {
-            "uint8",
-            "uint16",
-        }:
+        if array.dtype != first.dtype and {array.dtype.name, first.dtype.name} & PIXEL_TYPES:
             raise InputError(
                 f"Sample {number} of {what} is {array.dtype} and the first is {first.dtype}, so "
                 "their scales differ. Convert them alike."
@@ -83,12 +81,7 @@ def read(
     _check_finite(samples, what)
     samples = samples.astype(samples.dtype.newbyteorder("="), copy=False)
     white = None if kind == "values" else _white(samples, kind, like)
-    if (
-        white
-        and samples.dtype.name not in ("uint8", "uint16", "bool")
-        and not like
-        and kind == "auto"
-    ):
+    if white and samples.dtype.name not in {*PIXEL_TYPES, "bool"} and not like and kind == "auto":
         warnings.warn(
             f"{what.capitalize()} holds whole numbers from 0 to 255, so they are read as pixels "
             "and scaled to 0–1. To keep them as they are, pass kind='values'.",
@@ -237,7 +230,7 @@ def as_images(images: Any, shape: Sequence[int], form: Form | None = None) -> Te
     # With no form, all but bytes are taken as they come.
     as_trained = form or Form("floats", -np.inf, np.inf)
     laid_out = samples.shape[1:] == tuple(shape)
-    as_is = laid_out and not as_trained.unit and samples.dtype.name not in ("uint8", "uint16")
+    as_is = laid_out and not as_trained.unit and samples.dtype.name not in PIXEL_TYPES
     tensor, own = read(samples, "the input", "values" if as_is else "auto", as_trained)
     if form and "bytes" in (own.type, form.type) and own.unit != form.unit:
         check_alike(own, form, "the input", "the training set had")

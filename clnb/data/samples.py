@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -40,9 +40,9 @@ class Samples:
         """The same labels on changed images."""
         return replace(self, images=change(self.images))
 
-    def to(self, device: str | torch.device) -> "Samples":
+    def to(self, device: str | torch.device) -> Self:
         """The samples, ready to be read on `device`."""
-        return Samples(self.images.to(device), self.labels.to(device))
+        return replace(self, images=self.images.to(device), labels=self.labels.to(device))
 
     def read(self, batches: Sequence[np.ndarray]) -> Iterator[tuple[Tensor, Tensor]]:
         """The images and labels of each list of rows in turn."""

@@ -14,9 +14,8 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, ValidationError, model_
 
 from clnb import metrics, upgrade
 from clnb.errors import InputError
-from clnb.experiment.identity import key_on_any_data as key_on_any_data
 from clnb.experiment.identity import run_key
-from clnb.files import atomic
+from clnb.files import atomic, shipped_folder
 
 FORMAT = 1
 
@@ -103,6 +102,11 @@ def incremental_accuracy(record: Mapping[str, Any]) -> float | None:
     return None if math.isnan(mean) else mean
 
 
+def chip(record: Mapping[str, Any]) -> str:
+    """The GPU or the processor that a run was trained on."""
+    return str(record["hardware"].get("gpu") or record["hardware"].get("processor"))
+
+
 def brief(record: Mapping[str, Any]) -> str:
     """The headline, for a line of progress."""
     among_all = scenario_matrix(record) is not record["matrix"]
@@ -165,8 +169,5 @@ def read_folder(folder: str | Path) -> Folder:
 
 
 def published_folder() -> Path:
-    """The book's results: inside the package if it came from a wheel, else in the checkout."""
-    package = Path(__file__).parents[1]
-    return (
-        package / "results" if (package / "results").is_dir() else package.parent / "book/results"
-    )
+    """The book's results."""
+    return shipped_folder("book/results")

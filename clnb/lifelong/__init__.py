@@ -1,8 +1,11 @@
 """A classifier of photos, texts or vectors that keeps learning, with no need of the old ones."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
+from clnb.extras import lazily
+
+# ruff: noqa: F401 (these imports are for editors and type checkers)
 if TYPE_CHECKING:
     from clnb.lifelong.changes import Change, history, undo
     from clnb.lifelong.classifier import GrowingClassifier
@@ -32,40 +35,8 @@ _HOMES = {
     "report": "Report",
     "settings": "Settings",
 }
-__all__ = [
-    "Answer",
-    "Change",
-    "ClassInfo",
-    "Evaluation",
-    "GrowingClassifier",
-    "Member",
-    "Model",
-    "Report",
-    "Settings",
-    "TaskInfo",
-    "Week",
-    "classes",
-    "evaluate",
-    "export",
-    "forget",
-    "history",
-    "learn",
-    "members",
-    "move",
-    "predict",
-    "remove",
-    "remove_class",
-    "rename_class",
-    "tasks",
-    "undo",
-]
-
-
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names.split():
-            return getattr(importlib.import_module(f"clnb.lifelong.{home}"), name)
-    raise AttributeError(f"module 'clnb.lifelong' has no attribute {name!r}")
+__all__ = sorted(" ".join(_HOMES.values()).split())
+__getattr__ = partial(lazily, __name__, _HOMES)
 
 
 def __dir__() -> list[str]:

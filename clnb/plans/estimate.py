@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from statistics import median
 from typing import Any, NamedTuple
 
-from clnb.experiment.records import Record
+from clnb.experiment.records import Record, chip
 
 SIZE = ("tasks", "fraction", "epochs")
 
@@ -41,12 +41,8 @@ class Timings:
             return None
         least = min(distance for distance, _ in ranked)
         nearest = [record for distance, record in ranked if distance == least]
-        return Estimate(
-            median(_seconds(r) * _work(wanted) / _work(r["settings"]) for r in nearest),
-            frozenset(
-                str(r["hardware"].get("gpu") or r["hardware"].get("processor")) for r in nearest
-            ),
-        )
+        seconds = median(_seconds(r) * _work(wanted) / _work(r["settings"]) for r in nearest)
+        return Estimate(seconds, frozenset(map(chip, nearest)))
 
 
 def duration(seconds: float) -> str:

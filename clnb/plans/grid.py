@@ -47,12 +47,15 @@ class Run:
         return f"{self.variant} on {self.benchmark}, seed {self.seed}"
 
 
+def assignment(name: str, value: Any) -> str:
+    """`name=value` as `--set` reads it."""
+    as_json = json.dumps(value, separators=(",", ":"), default=str)
+    return f"{name}={value if isinstance(value, str) else as_json}"
+
+
 def spell(settings: Mapping[str, Any]) -> str:
-    """Settings as `--set` takes them."""
-    return " ".join(
-        f"{name}={value if isinstance(value, str) else json.dumps(value, default=str)}"
-        for name, value in settings.items()
-    )
+    """Several of them."""
+    return " ".join(assignment(*item) for item in settings.items())
 
 
 def points(grid: Any) -> list[dict[str, Any]]:

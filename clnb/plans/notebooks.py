@@ -15,14 +15,14 @@ from pydantic_core import to_jsonable_python
 from clnb.data.samples import fingerprint
 from clnb.errors import InputError, unknown
 from clnb.extras import require
+from clnb.files import shipped_folder
 from clnb.plans.results import Results
 
 
 def shipped_notebooks() -> dict[str, Path]:
-    """The book's notebooks by name, without their numbers: in the wheel, or in the checkout."""
-    package = Path(__file__).parents[1]
-    folder = next(filter(Path.is_dir, (package / "notebooks", package.parent / "notebooks")))
-    return {file.stem.partition("_")[2]: file for file in sorted(folder.glob("*.ipynb"))}
+    """The book's notebooks by name, without their numbers."""
+    files = sorted(shipped_folder("notebooks").glob("*.ipynb"))
+    return {file.stem.partition("_")[2]: file for file in files}
 
 
 @dataclass(frozen=True)

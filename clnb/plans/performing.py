@@ -1,6 +1,5 @@
 """Doing a list of runs whose records are wanted back: here, side by side, or on Slurm."""
 
-import inspect
 import json
 import sys
 import tempfile
@@ -10,25 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from clnb.data import Benchmark, find_benchmark
+from clnb.data.by_path import anchored
 from clnb.errors import Diverged, InputError
 from clnb.experiment.records import Record, brief
 from clnb.experiment.run import execute
 from clnb.experiment.setup import Setup, jsonable
+from clnb.experiment.source_code import file_of
 from clnb.learners import methods
 from clnb.plans.reproduce import reproduce
 from clnb.plans.results import Results
 
 Wanted = tuple[Any, int, dict[str, Any]]
 """A run: its method, seed and settings."""
-
-
-def record_of(setup: Setup, results: str | Path | None, device: str | None, bar: bool) -> Record:
-    """A run's record. With a folder of `results` it is stored there, and never made twice."""
-    if results is None:
-        return execute(setup, device, None, bar).record
-    store, name = Results(results), Results.name(setup.identity())
-    with store.lock(name):
-        return store.record(name) or store.finish(setup, name, device, bar)
 
 
 @dataclass(frozen=True)
@@ -51,7 +43,7 @@ class Performer:
 
     def _here(self, setup: Setup, place: str) -> Record | None:
         try:
-            record = record_of(setup, self.results, self.device, self.progress)
+            record = self._record(setup)
         except Diverged:
             record = None
         if self.progress:
@@ -59,6 +51,13 @@ class Performer:
             outcome = brief(record) if record else "diverged"
             print(f"{stage} {place}, {setup.method.__name__}: {outcome}", file=sys.stderr)
         return record
+
+    def _record(self, setup: Setup) -> Record:
+        if self.results is None:
+            return execute(setup, self.device, None, self.progress).record
+        store, name = Results(self.results), Results.name(setup.identity())
+        with store.lock(name):
+            return store.record(name) or store.finish(setup, name, self.device, self.progress)
 
     def _by_workers(self, runs: list[Wanted], setups: Iterable[Setup]) -> list[Record | None]:
         if self.results is None:
@@ -95,8 +94,7 @@ def plan_text(benchmark: str | Benchmark, runs: Sequence[Wanted]) -> str:
 
 def _toml(value: Any) -> str:
     if isinstance(value, str) and ".py:" in value:  # a plan's paths count from its own folder
-        file, _, name = value.rpartition(":")
-        value = f"{Path(file).expanduser().resolve().as_posix()}:{name}"
+        value = anchored(value, Path())
     elif isinstance(value, str) and value.endswith(".safetensors"):
         value = Path(value).expanduser().resolve().as_posix()
     return json.dumps("null" if value is None else value, ensure_ascii=False)
@@ -107,9 +105,7 @@ def _path_of(method: Any) -> str:
         return method
     if method in methods().values():
         return method.name
-    module = inspect.getmodule(method)
-    file = getattr(module, "__file__", None)
-    if not file or method.__module__ == "__main__" or "." in method.__qualname__:
+    if not (file := file_of(method)) or "." in method.__qualname__:
         raise InputError(
             f"A plan cannot hold {method.__name__}: put it in a file, and name it as "
             f"my_file.py:{method.__name__}."

@@ -128,10 +128,8 @@ def _anchored(run: Run, folder: Path) -> Run:
     """A run whose `file.py:Name` paths, which count from the plan's folder, work anywhere."""
 
     def anchor(value: Any) -> Any:
-        if not isinstance(value, str) or ".py:" not in value:
-            return value
-        file, _, name = _slashes(value, "").rpartition(":")
-        return f"{(folder / Path(file).expanduser()).resolve()}:{name}"
+        in_a_file = isinstance(value, str) and ".py:" in value
+        return anchored(_slashes(value, ""), folder) if in_a_file else value
 
     settings = {name: anchor(value) for name, value in renamed(run.settings).items()}
     if isinstance(weights := settings.get("backbone_weights"), str) and weights != "null":

@@ -11,7 +11,8 @@ from typing import Any
 from clnb.data import find_benchmark
 from clnb.data.source import Source
 from clnb.errors import InputError
-from clnb.experiment.records import key_on_any_data, published_folder, read_folder, run_key
+from clnb.experiment.identity import key_on_any_data
+from clnb.experiment.records import published_folder, read_folder, run_key
 from clnb.files import DEFAULT_FOLDER
 from clnb.plans import time_limit as limits
 from clnb.plans.estimate import Timings

@@ -26,11 +26,8 @@ class Watch:
 
     def look(self) -> None:
         """Tell of the items that have ended since the last look. Only logs that grew are read."""
-        for item in self.items:
-            if (
-                item.state == "left"
-                and (size := self.results.logged(item.name)) > self.seen[item.name]
-            ):
+        for item in (item for item in self.items if item.state == "left"):
+            if (size := self.results.logged(item.name)) > self.seen[item.name]:
                 self.seen[item.name] = size
                 self._update(item)
 
@@ -44,13 +41,13 @@ class Watch:
         record, done = results.record(item.name), item.is_done(results)
         last = self._last_line(item)
         reason = last.removeprefix("failed: ") if last.startswith("failed: ") else ""
-        if not done and (reason or otherwise):
+        if done:
+            item.state = "ran"
+        elif reason or otherwise:
             item.state, item.log = "failed", results.log(item.name)
             item.reason = reason or otherwise
             if not reason:
                 results.note(item.name, f"\nfailed: {otherwise}")
-        elif done:
-            item.state = "ran"
         if item.state != "left" and not known:
             self.ended += 1
             score = f"{brief(record)} in {duration(record['seconds'])}" if record else "done"

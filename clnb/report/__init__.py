@@ -4,39 +4,24 @@
 `notebooks` extra, and is imported on first use.
 """
 
-import importlib
-from typing import Any
+from functools import partial
 
-from clnb.extras import needs_extra
+from clnb.extras import lazily
 from clnb.report.grid import Grid
 from clnb.report.loading import load, select
 from clnb.report.paper import paper_table
 from clnb.report.scores import Difference, paired
 from clnb.report.tables import Table, table
 
-_LAZY = {
-    "drawing": ("COLOURS", "style", "show"),
-    "figures": (
-        "plot_matrix",
-        "plot_over_tasks",
-        "plot_cost",
-        "plot_frontier",
-        "plot_setting",
-        "plot_curves",
-        "plot_confusion",
-    ),
-    "widgets": ("choose", "matrix_stepper", "compare_methods", "memory_slider"),
+_HOMES = {
+    "drawing": "COLOURS style show",
+    "figures": "plot_matrix plot_over_tasks plot_cost plot_frontier plot_setting plot_curves "
+    "plot_confusion",
+    "widgets": "choose matrix_stepper compare_methods memory_slider",
 }
 __all__ = ["Difference", "Grid", "Table", "load", "paired", "paper_table", "select", "table"]
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _LAZY.items():
-        if name in names:
-            with needs_extra():
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = partial(lazily, __name__, _HOMES, extra="notebooks")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *(name for names in _LAZY.values() for name in names)]
+    return [*__all__, *" ".join(_HOMES.values()).split()]

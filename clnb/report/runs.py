@@ -12,12 +12,13 @@ from clnb.data import BENCHMARKS
 from clnb.data.by_path import is_path
 from clnb.errors import InputError
 from clnb.experiment.identity import stated_settings, superseded
-from clnb.experiment.records import Record
+from clnb.experiment.records import Record, chip
 from clnb.learners import methods
 from clnb.models import BACKBONES
 from clnb.models.backbones import is_pretrained
+from clnb.plans.grid import assignment
 from clnb.report.loading import Records, as_records
-from clnb.upgrade import ADDED_OPTIONS, counted_alike
+from clnb.upgrade import counted_alike
 
 # Runs that differ in one of these saw different data or answered a different question.
 CONDITIONS = (
@@ -32,12 +33,6 @@ def pretrained_base(record: Record) -> str:
     """The name of a run's pretrained network. Such runs share no section with others."""
     backbone = record["settings"].get("backbone")
     return backbone if is_pretrained(backbone) else ""
-
-
-def assignment(name: str, value: Any) -> str:
-    """`name=value` as `--set` reads it."""
-    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-    return f"{name}={text}"
 
 
 def mean_and_spread(values: Sequence[float]) -> tuple[float, float | None]:
@@ -82,15 +77,13 @@ class Runs:
 
     def label_without(self, *names: str) -> str:
         """The label of a line along which these settings vary."""
-        return replace(
-            self, changed={n: v for n, v in self.changed.items() if n not in names}
-        ).label
+        rest = {name: value for name, value in self.changed.items() if name not in names}
+        return replace(self, changed=rest).label
 
     @property
     def hardware(self) -> str:
         """The device that each record was trained on."""
-        found = (record["hardware"] for record in self.records)
-        return "; ".join(sorted({str(h.get("gpu") or h.get("processor")) for h in found}))
+        return "; ".join(sorted(set(map(chip, self.records))))
 
     @property
     def command(self) -> str:
@@ -145,8 +138,7 @@ def sections(given: Records, varying: str | None = None) -> list[Section]:
     """
     found: dict[str, list[Record]] = defaultdict(list)
     for record in counted_alike(as_records(given)):
-        settings = ADDED_OPTIONS | record["settings"]
-        conditions = [settings.get(name) for name in CONDITIONS if name != varying]
+        conditions = [record["settings"].get(name) for name in CONDITIONS if name != varying]
         conditions.append(pretrained_base(record))
         found[repr([record["benchmark"], record["fingerprint"], conditions])].append(record)
     titles = [_title(records[0], varying) for records in found.values()]

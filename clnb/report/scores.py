@@ -9,7 +9,7 @@ from clnb.errors import InputError
 from clnb.experiment.records import Record, headline, scenario_matrix, weights
 from clnb.report.loading import Records, as_records
 from clnb.report.runs import Runs, mean_and_spread, sections
-from clnb.upgrade import counted_alike
+from clnb.upgrade import counted_alike, counted_cheaply
 
 COSTS = ("parameters", "stored_bytes", "train_flops", "train_seconds")
 CHEAPER = "Some of these runs convolved small maps by a cheaper algorithm, and count fewer FLOPs."
@@ -23,19 +23,10 @@ def timed(record: Record) -> bool:
     return (record.get("cpu_seconds") or 0) >= 0.9 * record["seconds"]
 
 
-def _on_resnet(record: Record) -> bool:
-    return str(record["settings"].get("backbone")).startswith("resnet")
-
-
-def _counted_cheaply(record: Record) -> bool:
-    in_float32 = record.get("runtime", {}).get("precision") == "float32"
-    return _on_resnet(record) and in_float32 and "revision" not in record
-
-
 def flop_notes(records: Iterable[Record]) -> list[str]:
     """What the costs of these runs leave out, or count in another way."""
     records = list(records)
-    cheaper = {_counted_cheaply(r) for r in records if _on_resnet(r)}
+    cheaper = set(map(counted_cheaply, records)) - {None}
     notes = [CHEAPER] if len(cheaper) > 1 else []
     return [*notes, CACHED] if any("cached_features" in r for r in records) else notes
 
@@ -64,7 +55,7 @@ def summary(runs: Runs, name: str) -> tuple[float, float | None] | None:
     """A score's mean and standard deviation, if every seed has it."""
     records = runs.records
     if name == "train_flops":  # a mean over two ways of counting would be neither's figure
-        records = [r for r in records if _counted_cheaply(r) == _counted_cheaply(runs.first)]
+        records = [r for r in records if counted_cheaply(r) == counted_cheaply(runs.first)]
     values = [value for record in records if (value := score(record, name)) is not None]
     return mean_and_spread(values) if len(values) == len(records) else None
 

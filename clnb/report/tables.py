@@ -7,8 +7,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from clnb.extras import needs_extra
-from clnb.files import atomic
+from clnb.extras import require
+from clnb.files import atomic, inert
 from clnb.report.grid import Grid
 from clnb.report.loading import Records
 from clnb.report.runs import CONDITIONS, SUPERSEDED, Runs, Section, sections
@@ -65,16 +65,14 @@ class Table:
 
     def to_frame(self) -> Any:
         """`to_dicts` as a pandas DataFrame."""
-        with needs_extra():
-            import pandas as pd
-        return pd.DataFrame(self.to_dicts())
+        return require("pandas", "notebooks").DataFrame(self.to_dicts())
 
     def to_csv(self, path: str | Path | None = None) -> str:
         """`to_dicts` as CSV, which is also written to `path` if one is given."""
         rows, text = self.to_dicts(), io.StringIO()
         names = list(dict.fromkeys(name for row in rows for name in row))
         lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
-        csv.writer(text).writerows([_inert(cell) for cell in line] for line in lines)
+        csv.writer(text).writerows(map(inert, line) for line in lines)
         if path is not None:
             with atomic(path) as scratch:
                 scratch.write_text(text.getvalue(), encoding="utf-8", newline="")
@@ -82,11 +80,6 @@ class Table:
 
     def _grids(self) -> list[Grid]:
         return [_grid(section, self.costs) for section in self.sections]
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
 
 def _heading(name: str) -> str:

@@ -7,8 +7,8 @@ from clnb.book import leaderboard, names
 from clnb.book.front import headline_table
 from clnb.book.papers import closest, paper
 from clnb.book.rivals import entries, latest
-from clnb.experiment.identity import stated_settings, superseded
-from clnb.experiment.records import key_on_any_data, published_folder, read_folder
+from clnb.experiment.identity import key_on_any_data, stated_settings, superseded
+from clnb.experiment.records import published_folder, read_folder
 from clnb.plans.notebooks import shipped_notebooks
 from clnb.plans.plan import read_plan
 from tests.book.test_notebooks import ROOT, outputs

@@ -155,7 +155,7 @@ report.style
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "80.00" in done.stdout
-    assert "clnb[notebooks]" in done.stderr
+    assert "its `notebooks` extra" in done.stderr
 
 
 def test_a_row_does_not_average_two_ways_of_counting_flops():
