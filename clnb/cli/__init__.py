@@ -31,8 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit code is 2 for bad input and 1 for work that failed."""
     warnings.formatwarning = lambda message, *_, **__: f"clnb: warning: {message}\n"
     try:
-        arguments = _parser().parse_args(argv)
-        return arguments.call(arguments) or 0
+        flags = vars(_parser().parse_args(argv))
+        return flags.pop("call")(**flags) or 0
     except (InputError, OSError, Diverged) as error:
         print(f"clnb: {error}", file=sys.stderr)
         no_room = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

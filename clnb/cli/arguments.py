@@ -17,13 +17,26 @@ def _setting(text: str) -> tuple[str, Any]:
         return name.strip(), value.strip()
 
 
+def _option(text: str) -> tuple[str, str | bool]:
+    name, _, value = text.partition("=")
+    return name, value or True
+
+
+class _Gather(argparse.Action):
+    """The pairs of a repeated flag, as one dict."""
+
+    def __call__(self, parser: Any, flags: Any, pair: Any, _: Any = None) -> None:
+        setattr(flags, self.dest, getattr(flags, self.dest) | dict([pair]))
+
+
 def add_settings(command: argparse.ArgumentParser) -> None:
-    """`--set KEY=VALUE`, which gives a list of pairs. A value is JSON, or else text."""
+    """`--set KEY=VALUE`. A value is JSON, or else text."""
     command.add_argument(
         "--set",
+        dest="settings",
         type=_setting,
-        action="append",
-        default=[],
+        action=_Gather,
+        default={},
         metavar="KEY=VALUE",
         help="change a setting; may be repeated",
     )
@@ -48,17 +61,9 @@ def add_workers(command: argparse.ArgumentParser) -> None:
     command.add_argument("--slurm", metavar="PARTITION", help="submit a job array, and wait for it")
     command.add_argument(
         "--sbatch",
-        type=lambda text: text.partition("=")[::2],
-        action="append",
-        default=[],
+        type=_option,
+        action=_Gather,
+        default={},
         metavar="OPTION=VALUE",
         help="an option for Slurm, such as mem=16G; may be repeated",
     )
-
-
-def workers(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The flags of `add_workers`, as `clnb.reproduce` takes them."""
-    sbatch = {option: value or True for option, value in arguments.sbatch}
-    return {name: getattr(arguments, name) for name in ("results", "jobs", "slurm")} | {
-        "sbatch": sbatch
-    }

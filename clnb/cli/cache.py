@@ -1,6 +1,5 @@
 """`clnb cache`."""
 
-import argparse
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,11 @@ def add_commands(commands: Any) -> None:
     )
 
 
-def _cache(arguments: argparse.Namespace) -> None:
+def _cache(clear: bool) -> None:
     from clnb.cache import computed_files, limit  # the other commands start without pydantic
 
     most = limit()
-    if arguments.clear:
+    if clear:
         print(f"Removed {_size(files := computed_files())}.")
         for path in files:
             path.unlink(missing_ok=True)

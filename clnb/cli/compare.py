@@ -1,10 +1,9 @@
 """`clnb compare`."""
 
-import argparse
 from typing import Any
 
 import clnb
-from clnb.cli.arguments import add_device, add_settings, add_workers, workers
+from clnb.cli.arguments import add_device, add_settings, add_workers
 from clnb.errors import InputError
 
 
@@ -24,11 +23,7 @@ def add_commands(commands: Any) -> None:
     add_workers(command)
 
 
-def _compare(arguments: argparse.Namespace) -> None:
-    given = {name: getattr(arguments, name) for name in ("seeds", "trials", "device")}
-    given |= workers(arguments)
-    settings = dict(arguments.set)
-    if flags := sorted(settings.keys() & {*given, "method", "benchmark", "against", "progress"}):
-        raise InputError(f"{flags[0]} is the comparison's own, and --set cannot change it.")
-    compare: Any = clnb.compare
-    print(compare(arguments.method, arguments.benchmark, arguments.against, **given, **settings))
+def _compare(settings: dict[str, Any], **flags: Any) -> None:
+    if taken := sorted(settings.keys() & {*flags, "progress"}):
+        raise InputError(f"{taken[0]} is the comparison's own, and --set cannot change it.")
+    print(clnb.compare(**flags, **settings))

@@ -13,6 +13,7 @@ from typing import Any
 import clnb
 from clnb.cli.arguments import add_device, add_settings
 from clnb.errors import InputError
+from clnb.files import inert
 
 _LABELLED = "one subfolder a class, or a CSV of labels and paths or texts"
 _ASKED = "photos or folders of them; texts, or CSVs with a text column"
@@ -99,49 +100,38 @@ def add_commands(commands: Any) -> None:
     remove.add_argument("--erase", action="store_true", help=_ERASE)
 
 
-def _learn(arguments: argparse.Namespace) -> None:
+def _learn(settings: dict[str, Any], **flags: Any) -> None:
     from clnb.settings import checked, declared  # slow to import, and `--help` has no need of it
 
-    report = clnb.lifelong.learn(
-        arguments.model,
-        arguments.photos,
-        arguments.task,
-        backbone=arguments.backbone,
-        weights=arguments.weights,
-        replace=arguments.replace,
-        overrule=arguments.overrule,
-        dry_run=arguments.dry_run,
-        device=arguments.device,
-        **checked(declared(clnb.lifelong.Settings), dict(arguments.set)),
-    )
+    report = clnb.lifelong.learn(**flags, **checked(declared(clnb.lifelong.Settings), settings))
     _use_utf8()
     print(report)
 
 
-def _classes(arguments: argparse.Namespace) -> None:
-    lifelong, model, erase = clnb.lifelong, arguments.model, arguments.erase
-    if (arguments.move is None) != (arguments.to is None) or (arguments.new and not arguments.move):
+def _classes(model: str, to: str | None, new: bool, erase: bool, **change: Any) -> None:
+    lifelong = clnb.lifelong
+    if (change["move"] is None) != (to is None) or (new and not change["move"]):
         raise InputError("--move and --to go together: --move PHOTO... --to NAME [--new].")
-    if erase and arguments.remove is None and not arguments.forget:
+    if erase and change["remove"] is None and not change["forget"]:
         raise InputError("--erase goes with --remove NAME or --forget PHOTO.")
-    if arguments.undo:
-        _history(arguments)
-    elif arguments.rename:
-        _finished(lifelong.rename_class(model, *arguments.rename))
-    elif arguments.move:
-        moved = _items(model, arguments.move)
-        _finished(lifelong.move(model, moved, arguments.to, new=arguments.new))
-    elif arguments.remove is not None:
-        _finished(lifelong.remove_class(model, arguments.remove, erase=erase), erase)
-    elif arguments.forget:
-        _finished(lifelong.forget(model, _items(model, arguments.forget), erase=erase), erase)
-    elif arguments.list is not None:
-        _write_table(lifelong.Member._fields, lifelong.members(model, arguments.list))
-    else:
-        rows = [
-            [c.label, c.photos or "", _score(c.accuracy), c.task] for c in lifelong.classes(model)
-        ]
-        _write_table(["class", f"{_noun(model)}s", "accuracy", "task"], rows)
+    match change:
+        case {"undo": True}:
+            _history(model, undo=True)
+        case {"rename": [old, name]}:
+            _finished(lifelong.rename_class(model, old, name))
+        case {"move": [*moved]} if to is not None:
+            _finished(lifelong.move(model, _items(model, moved), to, new=new))
+        case {"remove": str(name)}:
+            _finished(lifelong.remove_class(model, name, erase=erase), erase)
+        case {"forget": [*forgotten]}:
+            _finished(lifelong.forget(model, _items(model, forgotten), erase=erase), erase)
+        case {"list": str(name)}:
+            _write_table(lifelong.Member._fields, lifelong.members(model, name))
+        case _:
+            rows = [
+                [c.label, c.photos, _score(c.accuracy), c.task] for c in lifelong.classes(model)
+            ]
+            _write_table(["class", f"{_noun(model)}s", "accuracy", "task"], rows)
 
 
 def _finished(change: str, erased: bool | None = None) -> None:
@@ -153,11 +143,11 @@ def _finished(change: str, erased: bool | None = None) -> None:
     print(f"Finished {change}.{advice[erased]}", file=sys.stderr)
 
 
-def _history(arguments: argparse.Namespace) -> None:
-    if arguments.undo:
-        print(f"Undid {clnb.lifelong.undo(arguments.model)}.", file=sys.stderr)
+def _history(model: str, undo: bool) -> None:
+    if undo:
+        print(f"Undid {clnb.lifelong.undo(model)}.", file=sys.stderr)
     else:
-        _write_table(clnb.lifelong.Change._fields, clnb.lifelong.history(arguments.model))
+        _write_table(clnb.lifelong.Change._fields, clnb.lifelong.history(model))
 
 
 def _noun(model: str) -> str:
@@ -178,34 +168,20 @@ def _score(accuracy: float | None) -> str:
     return "" if accuracy is None else f"{accuracy:.1f}"
 
 
-def _opening(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("backbone", "device", "exact")}
-
-
-def _evaluate(arguments: argparse.Namespace) -> None:
-    found = clnb.lifelong.evaluate(
-        arguments.model,
-        arguments.photos,
-        arguments.task,
-        split=arguments.split,
-        report=arguments.report,
-        **_opening(arguments),
-    )
+def _evaluate(**flags: Any) -> None:
+    found = clnb.lifelong.evaluate(**flags)
     _use_utf8()
     print(found)
-    if arguments.report:
-        print(f"Wrote {arguments.report}.", file=sys.stderr)
+    if flags["report"]:
+        print(f"Wrote {flags['report']}.", file=sys.stderr)
 
 
-def _predict(arguments: argparse.Namespace) -> None:
-    model = clnb.lifelong.Model(arguments.model, **_opening(arguments))
-    asked = {name: getattr(arguments, name) for name in ("top", "unknown", "threshold", "group")}
-    extra, noun = (
-        [name for name in ("novelty", "group") if getattr(arguments, name)],
-        model.info.noun,
-    )
-    answered, last = 0, None
-    for answer in model.answers(_items(arguments.model, arguments.paths), arguments.task, **asked):
+def _predict(model: str, paths: list[str], novelty: bool, **asked: Any) -> None:
+    opening = {name: asked.pop(name) for name in ("backbone", "device", "exact")}
+    opened = clnb.lifelong.Model(model, **opening)
+    extra = [name for name, shown in {"novelty": novelty, "group": asked["group"]}.items() if shown]
+    noun, answered, last = opened.info.noun, 0, None
+    for answer in opened.answers(_items(model, paths), **asked):
         if answer.problem and noun == "photo":  # a table's empty text keeps its row
             if answer is not last:
                 print(f"clnb: skipped {answer.path}: {answer.problem}", file=sys.stderr)
@@ -213,36 +189,27 @@ def _predict(arguments: argparse.Namespace) -> None:
             continue
         if not answered:
             _write_table(["text" if noun == "text" else "path", *answer._fields[1:], *extra], [])
-        more = {
-            "novelty": "" if answer.problem else f"{answer.novelty:.4f}",
-            "group": answer.group or "",
-        }
+        more = {"novelty": "" if answer.problem else f"{answer.novelty:.4f}", "group": answer.group}
         _write_row([*answer[:3], f"{answer.confidence:.6f}", *(more[name] for name in extra)])
         answered += 1
     if not answered:
         raise InputError(f"None of the {noun}s could be read.")
 
 
-def _export(arguments: argparse.Namespace) -> None:
-    path = clnb.lifelong.export(
-        arguments.model,
-        arguments.out,
-        arguments.task,
-        backbone=arguments.backbone,
-        batch=arguments.batch,
-    )
+def _export(**flags: Any) -> None:
+    path = clnb.lifelong.export(**flags)
     print(f"Wrote {path}: {path.stat().st_size:,} bytes.", file=sys.stderr)
 
 
-def _tasks(arguments: argparse.Namespace) -> None:
-    tasks = clnb.lifelong.tasks(arguments.model)
+def _tasks(model: str) -> None:
+    tasks = clnb.lifelong.tasks(model)
     rows = [[t.name, t.kind, t.photos, _score(t.accuracy), " | ".join(t.labels)] for t in tasks]
     _write_table(["task", "kind", "photos", "accuracy", "labels"], rows)
 
 
-def _remove(arguments: argparse.Namespace) -> None:
-    clnb.lifelong.remove(arguments.model, arguments.task, erase=arguments.erase)
-    _finished(f"removing the task {arguments.task!r}", arguments.erase)
+def _remove(model: str, task: str, erase: bool) -> None:
+    clnb.lifelong.remove(model, task, erase=erase)
+    _finished(f"removing the task {task!r}", erase)
 
 
 def _use_utf8() -> None:
@@ -258,10 +225,6 @@ def _write_table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
 
 
 def _write_row(cells: Iterable[Any]) -> None:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe leads it."""
-    formula = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@\t\r]")
     line = io.StringIO()
-    csv.writer(line).writerow(
-        f"'{cell}" if formula.match(cell) else cell for cell in map(str, cells)
-    )
+    csv.writer(line).writerow(map(inert, cells))
     print(line.getvalue().removesuffix("\r\n"), flush=True)

@@ -1,6 +1,5 @@
 """`clnb list`."""
 
-import argparse
 import inspect
 import textwrap
 from typing import Any
@@ -15,9 +14,9 @@ def add_commands(commands: Any) -> None:
     command.add_argument("method", nargs="?", help="a method's name, or my_file.py:Mine")
 
 
-def _list(arguments: argparse.Namespace) -> None:
-    if arguments.method:
-        print(_about(arguments.method).replace("`", ""))
+def _list(method: str | None) -> None:
+    if method:
+        print(_about(method).replace("`", ""))
         return
     sections = {
         "Methods": summaries.methods(),
@@ -41,9 +40,7 @@ def _about(name: str) -> str:
     lines = [inspect.cleandoc(method.__doc__ or name), "", *describe.facts(method)]
     for title, rows in groups.items():
         lines += ["", title]
-        for row in (
-            rows if rows is own else [r for r in rows if r.name not in {o.name for o in own}]
-        ):
+        for row in (r for r in rows if rows is own or r.name not in {o.name for o in own}):
             default = row.default if rows is own else describe.shared_default(row)
             text = f"{row.meaning} Allowed: {row.allowed}. Default: {default}.".strip()
             lines += [f"  {row.name}", textwrap.indent(textwrap.fill(text, 90), " " * 6)]

@@ -1,11 +1,10 @@
 """`clnb reproduce`."""
 
-import argparse
 import time
 from typing import Any
 
 import clnb
-from clnb.cli.arguments import add_device, add_workers, workers
+from clnb.cli.arguments import add_device, add_workers
 
 
 def add_commands(commands: Any) -> None:
@@ -16,7 +15,7 @@ def add_commands(commands: Any) -> None:
     add_workers(command)
     command.add_argument(
         "--for",
-        dest="time",
+        dest="limit",
         metavar="TIME",
         help="such as 2h: do first what settles the most claims, and stop when the time is up",
     )
@@ -26,15 +25,14 @@ def add_commands(commands: Any) -> None:
     )
 
 
-def _reproduce(arguments: argparse.Namespace) -> int:
+def _reproduce(plan: str, limit: str | None, **options: Any) -> int:
     began = time.monotonic()
-    options = workers(arguments) | {"device": arguments.device, "dry_run": arguments.dry_run}
-    if arguments.time is None:
-        summary = clnb.reproduce(arguments.plan, **options)
+    if limit is None:
+        summary = clnb.reproduce(plan, **options)
     else:
         from clnb.book.papers import settle  # slow to import, and `--help` has no need of it
         from clnb.plans.time_limit import remaining
 
-        summary = settle(arguments.plan, remaining(arguments.time, began), **options)
+        summary = settle(plan, remaining(limit, began), **options)
     print(summary)
     return 1 if summary.failed else 0

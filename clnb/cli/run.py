@@ -1,6 +1,5 @@
 """`clnb run`."""
 
-import argparse
 import os
 from pathlib import Path
 from typing import Any
@@ -24,23 +23,19 @@ def add_commands(commands: Any) -> None:
     run.add_argument("--tensorboard", metavar="DIR", help="write scores here as the run goes")
 
 
-def _run(arguments: argparse.Namespace) -> None:
+def _run(out: Path | None, device: str, checkpoint: str, tensorboard: str, **what: Any) -> None:
     from clnb.experiment.run import execute  # slow to import, and `--help` has no need of it
     from clnb.experiment.setup import Setup
 
-    setup = Setup.resolve(
-        arguments.method, arguments.benchmark, arguments.seed, dict(arguments.set)
-    )
-    if arguments.out:
-        _check_writable(arguments.out.expanduser())
-    result = execute(
-        setup, arguments.device, arguments.checkpoint, tensorboard=arguments.tensorboard
-    )
+    setup = Setup.resolve(**what)
+    if out:
+        _check_writable(out.expanduser())
+    result = execute(setup, device, checkpoint, tensorboard=tensorboard)
     print(result)
     for name, matrix in result.record["also"].items():
         print(f"{name}: ACC {clnb.metrics.acc(matrix):.2f}")
-    if arguments.out:
-        result.save(arguments.out)
+    if out:
+        result.save(out)
 
 
 def _check_writable(path: Path) -> None:

@@ -49,9 +49,12 @@ def shared_default(setting: Setting) -> str:
     if None not in values:
         return "the benchmark's"
     unless = ", unless the benchmark has its own" if set(map(repr, values)) != {"None"} else ""
-    return {"threads": "PyTorch's choice", "channels_last": "`true` on the CPU"}.get(
-        setting.name, setting.default + unless
-    )
+    found_at_run_time = {
+        "device": "the best one present",
+        "threads": "PyTorch's choice",
+        "channels_last": "`true` on the CPU",
+    }
+    return found_at_run_time.get(setting.name, setting.default + unless)
 
 
 def facts(method: type[Learner]) -> list[str]:
