@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import nbformat
@@ -20,6 +21,20 @@ def test_a_folder_imports_only_from_those_above_it(folder):
             if isinstance(node, ast.ImportFrom):
                 names = {".".join(f"{node.module}.{n.name}".split(".")[:2]) for n in node.names}
                 assert not names & below, file
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    files = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+        for file in (ROOT / "clnb").rglob("*.py")
+    }
+    graph = TopologicalSorter()
+    for module in files.keys() - {"clnb", "clnb.lifelong"}:  # these two only pass names on
+        for node in ast.walk(ast.parse(files[module].read_text("utf-8"))):
+            for name in node.names if isinstance(node, ast.ImportFrom) else ():
+                inner = f"{node.module}.{name.name}"
+                graph.add(module, inner if inner in files else node.module)
+    graph.prepare()  # raises CycleError
 
 
 def test_the_notebooks_import_only_from_documented_modules():

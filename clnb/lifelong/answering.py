@@ -87,9 +87,7 @@ class Answering(nn.Module):
 
     def _within(self, n: int, started: Tensor, features: Tensor, chances: Tensor | None) -> Tensor:
         task = self.tasks[n]
-        may_skip = (
-            chances is not None and task.late is not None and not torch.compiler.is_exporting()
-        )
+        may_skip = task.late is not None and not torch.compiler.is_exporting()
         if may_skip and chances is not None and chances[:, n].max() < UNLIKELY:
             return features.new_zeros(len(features), len(task.get_buffer("bias")))
         return task(started, features).softmax(1)

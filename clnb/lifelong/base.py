@@ -16,7 +16,7 @@ from clnb.allocator import reuse_freed_memory
 from clnb.errors import InputError
 from clnb.experiment.storage import serialise_state
 from clnb.lifelong import photos
-from clnb.lifelong.backbones import Choices, other_backbone
+from clnb.lifelong.choices import Choices, other_backbone
 from clnb.lifelong.encoding import Encoder, Read, in_parallel, unit
 from clnb.lifelong.folder import WEIGHTS, Folder
 from clnb.lifelong.headers import BaseInfo

@@ -5,7 +5,7 @@ a kill came between the two, and the entry does not count.
 """
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clnb.errors import InputError
-from clnb.lifelong.folder import Folder
+from clnb.lifelong.folder import Files, Folder
 from clnb.lifelong.labels import key
 from clnb.lifelong.learned import Learned, Sample
 from clnb.lifelong.tensors import Arrays, pack, unpack
@@ -70,45 +70,27 @@ def undo(model: str | Path) -> str:
     return entry.header["change"]
 
 
-def store_classes(
-    folder: Folder,
-    change: str,
-    before: Learned,
-    after: Learned,
-    contents: bytes | None,
-    backbone: Mapping[Path, bytes] | None = None,
-) -> None:
-    """Store a change of the classes, and the `backbone`'s new files. Hold the folder's lock."""
+def of_classes(
+    folder: Folder, change: str, before: Learned, after: Learned, file: bytes | None
+) -> Files:
+    """What to write, under the folder's lock, for a change that leaves the classes as `file`."""
     digests = (d for d, sample in after.samples.items() if sample is not before.samples.get(d))
     changed = Learned({d: before.samples.get(d, Sample()) for d in digests}, before.renamed)
-    _store(folder, None, change, changed.arrays(), contents, backbone)
+    return _entry(folder, None, change, changed.arrays()) | {folder.classes_file: file}
 
 
-def store_task(
-    folder: Folder,
-    change: str,
-    task: str,
-    contents: bytes | None,
-    backbone: Mapping[Path, bytes] | None = None,
-) -> None:
+def of_task(folder: Folder, change: str, task: str, file: bytes | None) -> Files:
     """Likewise for a task's file, which `None` removes."""
-    earlier = np.frombuffer(_contents(folder.task_file(task)), np.uint8)
-    _store(folder, task, change, {"file": earlier}, contents, backbone)
+    earlier = np.frombuffer(_contents(target := folder.task_file(task)), np.uint8)
+    return _entry(folder, task, change, {"file": earlier}) | {target: file}
 
 
-def _store(
-    folder: Folder,
-    task: str | None,
-    change: str,
-    arrays: Arrays,
-    contents: bytes | None,
-    backbone: Mapping[Path, bytes] | None,
-) -> None:
-    files, target = _files(folder, locked=True), _target(folder, task)
+def _entry(folder: Folder, task: str | None, change: str, arrays: Arrays) -> Files:
+    files = _files(folder, locked=True)
     file = folder.history_folder / f"{int(files[-1].stem) + 1 if files else 1:08}.safetensors"
     time = datetime.now().astimezone().isoformat(" ", "seconds")
-    header = {"change": change, "time": time, "task": task, "found": _hash(target)}
-    folder.write({**(backbone or {}), file: pack(header, arrays), target: contents})
+    header = {"change": change, "time": time, "task": task, "found": _hash(_target(folder, task))}
+    return {file: pack(header, arrays)}
 
 
 def earlier_classes(folder: Folder) -> list[Learned]:

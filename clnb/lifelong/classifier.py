@@ -55,13 +55,10 @@ class GrowingClassifier(ClassifierMixin, BaseEstimator):
 
     def merge(self, label: Any, into: Any) -> Self:
         """Make two classes one, whose probability is the sum of theirs."""
-        source, target, y, parts = (
-            self._rows(label),
-            self._rows(into),
-            self._y.copy(),
-            self._parts.copy(),
-        )
-        y[source], (parts[source], parts[target]) = into, merged(parts[source], parts[target])
+        source, target = self._rows(label), self._rows(into)
+        y, parts = self._y.copy(), self._parts.copy()
+        y[source] = into
+        parts[source], parts[target] = merged(parts[source], parts[target])
         return self._learn(self._X, y, parts)
 
     def _rows(self, label: Any) -> np.ndarray:

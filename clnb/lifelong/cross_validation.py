@@ -24,10 +24,8 @@ MOST_SCORED, FEWEST_SCORED = 15_000, 10
 LARGE = 5_000_000  # samples times classes. Past it, one fold holds enough to score.
 DECLINED = 0.05  # the share of a known class's samples whose novelty is above 1
 PLAIN_MIX = (0.25, 0.0, 0.0, 0.0)  # where there is nothing to score
-USUAL_MIX, DOUBT = (
-    (0.02, 0.6, 0.4, 4.0),
-    0.05,
-)  # where the search starts, and its pull back to there
+USUAL_MIX = (0.02, 0.6, 0.4, 4.0)  # where the search starts
+DOUBT = 0.05  # its pull back to there
 LEAST_MIX, MOST_MIX = (1e-5, 1e-3, 1e-3, 4), (3, 30, 30, 6)
 MOST_WEIGHT = 10  # of a small class's sample, as classes count the same
 RIVALS = 20  # the likeliest classes of a sample, which alone bear on the mix

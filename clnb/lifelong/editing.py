@@ -126,7 +126,7 @@ def remove(model: str | Path, task: str, *, erase: bool = False) -> None:
         if erase:
             file.unlink(missing_ok=True)
         else:
-            changes.store_task(folder, f"removing the task {name!r}", name, None)
+            folder.write(changes.of_task(folder, f"removing the task {name!r}", name, None))
 
 
 def _change(model: str | Path, edit: Callable[[Folder, Learned], str]) -> str:
@@ -135,7 +135,7 @@ def _change(model: str | Path, edit: Callable[[Folder, Learned], str]) -> str:
     with folder.changing():
         before = Learned.stored(folder)
         change = edit(folder, after := before.copy())
-        changes.store_classes(folder, change, before, after, after.contents(base)[0])
+        folder.write(changes.of_classes(folder, change, before, after, after.contents(base)[0]))
     return change
 
 

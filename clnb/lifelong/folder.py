@@ -18,6 +18,7 @@ from clnb.lifelong.tensors import Arrays, parse, reading, unpack
 
 MAX_NAME = 100
 WEIGHTS, ENCODER, TOKENIZER = "base.safetensors", "encoder.onnx", "tokenizer.json"
+Files = dict[Path, bytes | None]
 
 
 def task_name(name: str) -> str:
@@ -134,14 +135,14 @@ class Folder:
                 "for the model first, and what it should learn second."
             )
 
-    def lacking(self, info: ModelInfo, files: Mapping[str, bytes]) -> dict[Path, bytes]:
+    def lacking(self, info: ModelInfo, files: Mapping[str, bytes]) -> Files:
         """What to write for the folder to have this backbone. `files` are its unstored ones."""
         if self.description.exists():
             if (stored := self.info()).identity != info.identity:
                 raise InputError(f"Meanwhile, {self.path} was given another base. Learn it again.")
             if stored.encoder or not info.encoder:
                 return {}
-        described = {self.description: info.model_dump_json(indent=1).encode()}
+        described: Files = {self.description: info.model_dump_json(indent=1).encode()}
         return {self.path / name: contents for name, contents in files.items()} | described
 
     def most_private(self) -> Path | None:
@@ -149,7 +150,7 @@ class Folder:
         files = [file for file in (*self.path.glob("[!.]*"), *self.task_files()) if file.is_file()]
         return min(files, key=lambda file: file.stat().st_mode & 0o044, default=None)
 
-    def write(self, files: Mapping[Path, bytes | None]) -> None:
+    def write(self, files: Files) -> None:
         """Write all the files aside, then put them in place in order. `None` deletes one, last."""
         private = self.most_private()
         with ExitStack() as stack:

@@ -165,13 +165,12 @@ def grow(
         if changed and not dry_run:
             change = f"learning {counted(len(offered), week.noun)}"
             files = folder.lacking(backbone.info, backbone.files)
-            changes.store_classes(folder, change, before, learned, contents, files)
+            folder.write(files | changes.of_classes(folder, change, before, learned, contents))
 
     week.photos = learned.counts
     if checks and head:
-        _validate(
-            [each._replace(label=classes[each.label]) for each in checks], learned, head, week
-        )
+        checks = [each._replace(label=classes[each.label]) for each in checks]
+        _validate(checks, learned, head, week)
     taught = {classes[each.label] for each in offered}
     sizes = {label: count for label, count in week.photos.items() if label in taught}
     week.notes += report.cautions(sizes, found, week.noun)

@@ -5,7 +5,7 @@ from typing import Any
 
 from clnb.errors import InputError
 from clnb.lifelong import backbones
-from clnb.lifelong.backbones import Choices
+from clnb.lifelong.choices import Choices
 from clnb.lifelong.folder import Folder, task_name
 from clnb.lifelong.growing import grow
 from clnb.lifelong.settings import BASE_SETTINGS, Settings
@@ -48,22 +48,15 @@ def learn(
     """
     given = checked(declared(Settings), settings)
     chosen, folder = Settings(**given), Folder(model)
-    name, choices = (
-        None if task is None else task_name(task),
-        Choices(backbone, device, chosen.precision),
-    )
+    name = None if task is None else task_name(task)
+    choices = Choices(backbone, device, chosen.precision)
     _check_options(chosen, given, name, replace, overrule)
     folder.check_can_add(name, replace)
     noun = noun_of(photos)
     if folder.description.exists() and noun != folder.info().noun:
-        hint = (
-            "a CSV with the columns text and label" if noun == "photo" else "another model folder"
-        )
-        raise InputError(f"{folder.path} is a model of {folder.info().noun}s. Give {hint}.")
-    idle = [
-        *given,
-        *(flag for flag, value in {"--task": name, "--weights": weights}.items() if value),
-    ]
+        hints = {"photo": "a CSV with the columns text and label", "text": "another model folder"}
+        raise InputError(f"{folder.path} is a model of {folder.info().noun}s. Give {hints[noun]}.")
+    idle = [*given, *(flag for flag, on in {"--task": name, "--weights": weights}.items() if on)]
     if noun == "text" and idle:
         raise InputError(f"{idle[0]} is for photos, and {photos} holds texts.")
     file = Path(weights).expanduser() if weights else None

@@ -14,7 +14,8 @@ from sklearn.model_selection import GridSearchCV, StratifiedShuffleSplit
 
 from clnb.data.cifar import CIFAR100
 from clnb.lifelong import backbones
-from clnb.lifelong.backbones import Choices, Prepared
+from clnb.lifelong.backbones import Prepared
+from clnb.lifelong.choices import Choices
 from clnb.lifelong.classifier import GrowingClassifier
 from clnb.lifelong.evaluation import calibration_error
 from clnb.lifelong.folder import Folder
@@ -88,10 +89,8 @@ def _percent(hits: np.ndarray) -> float:
 def against_regression(data: Features, seed: int = 0) -> Record:
     """Both learn all the samples. The regression's strength is chosen on a fifth of them."""
     ours = GrowingClassifier().fit(data.train, data.y)
-    chances, fifth = (
-        ours.predict_proba(data.test),
-        StratifiedShuffleSplit(1, test_size=0.2, random_state=seed),
-    )
+    chances = ours.predict_proba(data.test)
+    fifth = StratifiedShuffleSplit(1, test_size=0.2, random_state=seed)
     rival = GridSearchCV(LogisticRegression(max_iter=1000), {"C": STRENGTHS}, cv=fifth)
     rival.fit(data.train, data.y)
     right = chances.argmax(1) == data.truth
@@ -119,9 +118,8 @@ def _three(data: Features, strength: float, seed: int) -> Record:
     """Every fifth class has three samples, and the others all of theirs."""
     kept, small = data.y % 5 != 0, data.truth % 5 == 0
     for label in np.unique(data.y[~kept]):
-        kept[
-            generator(seed, "few", int(label)).permutation(np.flatnonzero(data.y == label))[:3]
-        ] = 1
+        rows = generator(seed, "few", int(label)).permutation(np.flatnonzero(data.y == label))
+        kept[rows[:3]] = True
     rival = LogisticRegression(C=strength, max_iter=1000, class_weight="balanced")
     scores = {}
     for name, classifier in {"ours": GrowingClassifier(), "regression": rival}.items():

@@ -95,10 +95,8 @@ def speed(model: Path, files: list[Path], rounds: int = 5) -> Record:
     }
     rates = {}
     for name, options in paths.items():
-        opened, batches = (
-            Model(model, device="cpu", **options),
-            np.array_split(np.array(files[:320]), rounds),
-        )
+        opened = Model(model, device="cpu", **options)
+        batches = np.array_split(np.array(files[:320]), rounds)
         opened.predict(files[:16])
         rates[name] = [len(batch) / _cpu_seconds(opened.predict, list(batch)) for batch in batches]
     return {

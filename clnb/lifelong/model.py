@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clnb.errors import InputError
-from clnb.lifelong.backbones import Choices, stored_encoder
+from clnb.lifelong.backbones import stored_encoder
+from clnb.lifelong.choices import Choices
 from clnb.lifelong.copies import spread
 from clnb.lifelong.encoding import Encoder, Read
 from clnb.lifelong.folder import Folder

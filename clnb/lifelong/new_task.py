@@ -13,8 +13,8 @@ from clnb.data.row_store import Rows
 from clnb.errors import Diverged, InputError
 from clnb.experiment.machine import versions
 from clnb.lifelong import changes
-from clnb.lifelong.backbones import Choices
 from clnb.lifelong.base import Base
+from clnb.lifelong.choices import Choices
 from clnb.lifelong.encoding import shown
 from clnb.lifelong.folder import Folder
 from clnb.lifelong.growing import check_readable
@@ -73,17 +73,17 @@ def add_task(
             base=base.info.identity,
             number=_number(folder, name),
         )
-        contents, files = pack(info.model_dump(), arrays), folder.lacking(base.info, base.files)
+        file, files = pack(info.model_dump(), arrays), folder.lacking(base.info, base.files)
         if not dry_run:
-            changes.store_task(folder, f"learning the task {name!r}", name, contents, files)
+            folder.write(files | changes.of_task(folder, f"learning the task {name!r}", name, file))
 
     notes = cautions(counts, found, "photo")
     if len(folder.task_files()) > 1:
         notes.append("The scores are with the task given. `clnb evaluate` scores without it.")
     notes += [DRY_RUN] if dry_run else []
-    base_bytes = sum(map(len, files.values()))
+    base_bytes = sum(map(len, filter(None, files.values())))
     skipped += found.skipped
-    return Report(name, counts, answers, kept, skipped, len(contents), base_bytes, notes)
+    return Report(name, counts, answers, kept, skipped, len(file), base_bytes, notes)
 
 
 def _encode(
