@@ -132,6 +132,7 @@ ACTS_LATER = {
     "gem": "ridge",  # once constraints nearly coincide
     "ctn_gem": "margin ridge",
     "ccll_plus": "mirror_test",  # where the benchmark mirrors
+    "ccll_infer": "joined",  # among all classes, where it may move no answer
     "ctn_plus": "fresh_statistics",  # with batch norm
     "er_plus": "fresh_statistics",
     "er_fast": "least_area",  # on photos
