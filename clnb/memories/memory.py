@@ -70,14 +70,17 @@ class Memory(nn.Module):
 
     def annotate(self, rows: np.ndarray, **fields: Tensor) -> None:
         """Set fields of these rows. Where a field widens, as logits do, zeros fill the gap."""
-        needed = max(int(np.max(rows, initial=-1)) + 1, *map(len, self._fields.values()), 0)
-        for name, store in self._fields.items():
-            self._fields[name] = self._lengthened(store, needed)
+        stores = self._fields
+        length = next((store.shape[0] for store in stores.values()), 0)
+        if (needed := int(rows.max(initial=-1)) + 1) > length:
+            stores.update({name: self._lengthened(store, needed) for name, store in stores.items()})
+        index = None
         for name, value in fields.items():
-            store = self._store(name, value, needed)
-            index = rows_on(store.device, rows)
-            if value.shape[1:] != store.shape[1:]:
+            store = stores.get(name)
+            if store is None or store.shape[1:] != value.shape[1:]:
+                store = self._store(name, value, max(needed, length))
                 value = _padded(value, (len(value), *store.shape[1:]))
+            index = rows_on(store.device, rows) if index is None else index
             store.index_copy_(0, index, value.detach())
 
     def get_extra_state(self) -> dict[str, Any]:
@@ -99,8 +102,6 @@ class Memory(nn.Module):
 
     def _lengthened(self, store: Tensor, rows: int) -> Tensor:
         """A field is the start of a tensor that doubles, so slots cost bytes only once used."""
-        if rows <= len(store):
-            return store
         room = store._base
         if room is None or len(room) < rows:
             room = _padded(store, (max(rows, min(2 * rows, self.capacity)), *store.shape[1:]))
