@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from clnb.book import leaderboard
+from clnb.book.names import REFERENCES
 from clnb.book.papers.beside import TOLERANCE
 from clnb.book.papers.checks import never_forgets
 from clnb.book.papers.matching import closest_alike
@@ -68,9 +69,12 @@ def about_ccll(records: Sequence[Record]) -> list[str]:
             f"{'shorter runs' if both.size else 'runs'}, and {theirs:.0f} in its paper."
         )
     for board in leaderboard.leading("cifar100_10", records)[:1]:
-        ccll = next((entry for entry in board.entries if entry.runs.method == "ccll"), None)
-        best = next(e for e in board.entries if e.runs.method not in ("independent", "ccll_plus"))
-        if ccll and (lead := gap(best.runs, ccll.runs, "acc", records)) and lead.mean > 0:
+        ranked = {entry.runs.method: entry for entry in board.entries}
+        rivals = [m for m in ranked if m not in REFERENCES and not m.startswith("ccll")]
+        if "ccll" not in ranked or not rivals:
+            continue
+        best = ranked[rivals[0]]
+        if (lead := gap(best.runs, ranked["ccll"].runs, "acc", records)) and lead.mean > 0:
             said.append(
                 f"**It {'is not' if lead.clear else 'may not be'} the most accurate:** when its "
                 f"rivals are run and not quoted, {best.name} is {lead.mean:.1f} points ahead "

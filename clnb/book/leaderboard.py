@@ -100,6 +100,16 @@ class Board:
         return [record for entry in self.entries for record in entry.runs.records]
 
     @property
+    def methods(self) -> set[str]:
+        """Those that it ranks."""
+        return {entry.runs.method for entry in self.entries}
+
+    @property
+    def data(self) -> float:
+        """How much of the benchmark its runs saw, in whole tasks."""
+        return len(self.first["matrix"]) * self.first["settings"]["fraction"]
+
+    @property
     def title(self) -> str:
         """The benchmark, and the question that its methods answer."""
         name, size = names.benchmark(self.benchmark), self.first["settings"].get("image_size")
@@ -129,10 +139,12 @@ class Board:
         said = f"{first.mean:.1f}%** {QUESTIONS[self.scenario]}"
         if not (rest and (lead := gap(first.runs, rest[0].runs, self.score, self.known))):
             return f"**{first.name} scores {said}."
-        trust = "clear" if lead.clear and lead.mean > 0 else "too close to call"
+        trust = f"Its lead over {rest[0].name} is {'clear' if lead.clear else lead.call}"
+        if lead.mean < 0:
+            trust = f"On all the seeds that it shares with {rest[0].name}, it is {lead.call}"
         return (
-            f"**{first.name} comes first with {said}, on {self.seeds}. Its lead over "
-            f"{rest[0].name} is {trust}: {lead.mean:.1f} points ({lead.basis})."
+            f"**{first.name} comes first with {said}, on {self.seeds}. "
+            f"{trust}: {lead.mean:.1f} points ({lead.basis})."
         )
 
     def figure(self) -> Figure:
@@ -208,7 +220,7 @@ def boards(benchmark: str, records: Sequence[Record]) -> list[Board]:
     """A benchmark's rankings at every size, the fullest of the largest first."""
     own = [r for r in select(records, benchmark=benchmark) if r["scale"] != "tuning"]
     replaced = rivals.replaced(rivals.entries("ccll_rivals", benchmark, own, tuning=False))
-    current = [record for record in own if not superseded(record) and record not in replaced]
+    current = [r for r in own if r["matrix"][1:] and not superseded(r) and r not in replaced]
     groups: dict[Any, dict[Any, list[Runs]]] = defaultdict(lambda: defaultdict(list))
     for runs in (row for section in sections(current) for row in section.rows):
         ablated = runs.changed.keys() & {*VARIANTS} - MEMORY - {"scenario"}
@@ -224,7 +236,8 @@ def boards(benchmark: str, records: Sequence[Record]) -> list[Board]:
             Entry(_name(r, scenario), r, r, 0, published.get(run_key(r.first))) for r in chosen
         ]
         found.append(Board(benchmark, scenario, [], records).ranking(entries))
-    return sorted((board for board in found if board.entries), key=_importance)
+    found = [board for board in found if board.entries]
+    return sorted(found, key=lambda board: _importance(board, found))
 
 
 def leading(benchmark: str, records: Sequence[Record]) -> list[Board]:
@@ -234,6 +247,24 @@ def leading(benchmark: str, records: Sequence[Record]) -> list[Board]:
         if len(board.entries) > 1:
             firsts.setdefault(board.title, board)
     return list(firsts.values())
+
+
+def featured(every: Sequence[Board]) -> list[Board]:
+    """Those of a benchmark's `boards` that its pages show unfolded.
+
+    They are the first contest for each question, and any other board on as much data that brings a
+    new method, or a contest at the paper's scale.
+    """
+    shown: dict[str, list[Board]] = defaultdict(list)
+    for board in every:
+        earlier, contest = shown[board.title], len(board.entries) > 1
+        if not earlier:
+            earlier += [board] if contest or board is every[0] else []
+        elif board.data >= earlier[0].data:
+            new = board.methods.difference(*(other.methods for other in earlier))
+            if new or (contest and board.first["scale"] == "paper" != earlier[0].first["scale"]):
+                earlier.append(board)
+    return [board for own in shown.values() for board in own]
 
 
 def _size(record: Record) -> tuple[Any, ...]:
@@ -276,8 +307,10 @@ def _published(benchmark: str, records: list[Record]) -> dict[str, float]:
     }
 
 
-def _importance(board: Board) -> tuple[Any, ...]:
-    settings = board.first["settings"]
-    work = len(board.first["matrix"]) * settings["fraction"]
+def _importance(board: Board, every: Sequence[Board]) -> tuple[Any, ...]:
+    """The paper's scale goes first, unless as much data has a contest of over twice the methods."""
+    size = len(board.entries)
+    alike = (other for other in every if other.title == board.title and other.data >= board.data)
+    narrow = size < 2 or any(len(other.entries) > 2 * size for other in alike)
     reduced, pretrained = board.first["scale"] != "paper", bool(pretrained_base(board.first))
-    return pretrained, len(board.entries) < 2, reduced, -work, -len(board.entries)
+    return pretrained, narrow, reduced, -board.data, -size

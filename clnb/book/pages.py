@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from html import escape
+from itertools import groupby
 from statistics import fmean
 
 from IPython.display import HTML, Markdown, display
@@ -28,7 +29,8 @@ FRONTIERS = ("split_cifar100", "online_cifar100")
 def show_board(board: Board, table: bool = True) -> None:
     """A ranking's sentence and picture, and its table, open or folded."""
     display(Markdown(f"{board.sentence()} *{board.scale}.*"))
-    show(board.figure(), board.alt())
+    if board.entries[1:]:
+        show(board.figure(), board.alt())
     if table:
         display(board.grid())
     else:
@@ -36,28 +38,28 @@ def show_board(board: Board, table: bool = True) -> None:
 
 
 def leaderboard_page(records: Sequence[Record]) -> None:
-    """Display the leading boards of every benchmark that has a contest."""
+    """Display every benchmark's main rankings, and fold those that hold its other methods."""
     style()
-    others = sorted({record["benchmark"] for record in records} - names.BENCHMARKS.keys())
-    every = {name: leaderboard.leading(name, records) for name in [*names.BENCHMARKS, *others]}
-    links = [f'<a href="#{escape(n)}">{escape(names.benchmark(n))}</a>' for n in every if every[n]]
+    ran = {record["benchmark"] for record in records}
+    order = [*names.BENCHMARKS, *sorted(ran - names.BENCHMARKS.keys())]
+    found = {name: every for name in order if (every := leaderboard.boards(name, records))}
+    links = [f'<a href="#{escape(n)}">{escape(names.benchmark(n))}</a>' for n in found]
     display(HTML(f"<p>{' · '.join(links)}</p>"))
-    for benchmark, main in every.items():
-        for board in main:
-            page = shipped_notebooks().get(benchmark)
-            title = f'<a href="{page.stem}.html">{board.title}</a>' if page else escape(board.title)
-            anchor = f' id="{escape(benchmark)}"' if board is main[0] else ""
-            display(HTML(f'<p class="clnb-board"{anchor}>{title}</p>'))
-            show_board(board, table=False)
-            if benchmark in FRONTIERS and board is main[0]:
-                _frontier(board)
-        shown = {entry.runs.method for board in main for entry in board.entries}
-        for board in leaderboard.boards(benchmark, records):
-            if board.entries[1:] and (
-                new := [e for e in board.entries if e.runs.method not in shown]
-            ):
-                fold(f"At another size: {', '.join(entry.name for entry in new)}", board.grid())
-                shown |= {entry.runs.method for entry in new}
+    for benchmark, every in found.items():
+        main, page = leaderboard.featured(every), shipped_notebooks().get(benchmark)
+        for title, boards in groupby(main, key=lambda board: board.title):
+            link = f'<a href="{page.stem}.html">{title}</a>' if page else escape(title)
+            anchor = f' id="{escape(benchmark)}"' if title == main[0].title else ""
+            display(HTML(f'<p class="clnb-board"{anchor}>{link}</p>'))
+            for board in boards:
+                show_board(board, table=False)
+            if anchor and benchmark in FRONTIERS:
+                _frontier([b for b in every if b.title == title and b.data == main[0].data])
+        shown = set().union(*(board.methods for board in main))
+        for board in every:
+            if new := [entry.name for entry in board.entries if entry.runs.method not in shown]:
+                fold(f"At another size: {', '.join(new)}", board.grid())
+                shown |= board.methods
 
 
 def benchmark_page(benchmark: str, records: Records | None = None) -> None:
@@ -67,11 +69,13 @@ def benchmark_page(benchmark: str, records: Records | None = None) -> None:
     known = select(load() if records is None else records)
     own = select(known, benchmark=benchmark)
     every = leaderboard.boards(benchmark, known)
-    main = leaderboard.leading(benchmark, known) or every[:1]
+    main = leaderboard.featured(every)
     if not own:
         command = f"clnb run {_own_method(benchmark)} {benchmark}"
         display(Markdown(f"**Not run.** There is no record of it yet. To make one: `{command}`"))
     for board in main:
+        if board is not main[0]:
+            display(HTML(f'<p class="clnb-board">{escape(board.title)}</p>'))
         show_board(board)
         if board is main[0] and not pretrained_base(board.first):
             _explorer(board)
@@ -111,12 +115,16 @@ def _explorer(board: Board) -> None:
     shared = [record for entry in board.entries for record in entry.shared.records]
     alike = select(shared, scenario=board.scenario)
     if len(sections(alike)) == 1:
-        display(Markdown("Choose a method, to see how each task fared after it was learned."))
+        display(Markdown("Choose one of these methods, to see how each task fared."))
         display(compare_methods(alike, {e.runs.label: e.name for e in board.entries}))
 
 
-def _frontier(board: Board) -> None:
-    racing = [entry for entry in board.entries if entry.runs.method not in names.REFERENCES]
+def _frontier(boards: Sequence[Board]) -> None:
+    racing = [e for board in boards for e in board.entries if e.runs.method not in names.REFERENCES]
     records = [record for entry in racing for record in entry.shared.records]
-    alt = f"Each method's accuracy against its training FLOPs and seconds on {board.title}."
-    show(plot_frontier(select(records, scenario=board.scenario)), alt)
+    alike = select(records, scenario=boards[0].scenario, fingerprint=boards[0].first["fingerprint"])
+    display(
+        Markdown("**What the accuracy costs.** The line joins those that nothing beats on both.")
+    )
+    alt = f"Each method's accuracy against its training FLOPs and seconds on {boards[0].title}."
+    show(plot_frontier(alike), alt)

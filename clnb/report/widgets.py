@@ -79,6 +79,16 @@ def _mean_after_each_task(row: Runs) -> np.ndarray:
     return np.mean([[score_after(record, task) for task in tasks] for record in row.records], 0)
 
 
+def _draw_tasks(matrix: np.ndarray, step: int, ax: Any) -> None:
+    """Each task's accuracy after task `step`, beside that when it was learned."""
+    tasks = np.arange(1, len(matrix) + 1)
+    ax.bar(tasks, np.nan_to_num(matrix[step]), label="now")
+    ax.plot(tasks, matrix.diagonal(), "_k", markersize=9, label="when learned")
+    ax.set(xlabel="task", ylabel="accuracy (%)", ylim=(0, 115), yticks=range(0, 101, 20))
+    ax.locator_params(axis="x", integer=True)
+    ax.legend(ncols=2, loc="upper center", fontsize=8, borderaxespad=0)
+
+
 def matrix_stepper(records: Records) -> ipywidgets.Widget:
     """Step through one method's accuracy matrix a task at a time, in at most twelve steps."""
     section = only_section(records)
@@ -95,11 +105,7 @@ def matrix_stepper(records: Records) -> ipywidgets.Widget:
             figure, left, right = _two_panels(title)
             so_far = np.where(tasks[:, None] <= step + 1, matrix, np.nan)
             draw_matrix(so_far, left, min(90, np.nanmin(matrix) // 10 * 10), bar=False)
-            right.bar(tasks, np.nan_to_num(matrix[step]), label="now")
-            right.plot(tasks, so_far.diagonal(), "_k", markersize=9, label="when learned")
-            right.set(xlabel="task", ylabel="accuracy (%)", ylim=(0, 115), yticks=range(0, 101, 20))
-            right.locator_params(axis="x", integer=True)
-            right.legend(ncols=2, loc="upper center", fontsize=8, borderaxespad=0)
+            _draw_tasks(so_far, step, right)
             yield step + 1, figure
 
     alt = f"The accuracy matrix of {row.label} so far, beside bars of each task's accuracy."
@@ -125,13 +131,16 @@ def compare_methods(records: Records, names: Mapping[str, str] | None = None) ->
             title = f"{plus_minus(summary(row, 'score'))}%: {name}\n{_about(section, row)}"
             figure, left, right = _two_panels(title)
             draw_matrix(matrix, left, lowest, bar=len(matrix) > 10)
-            right.plot(tasks, np.transpose(curves), color=FAINT, linewidth=1)
-            right.plot(tasks, curve, "o-", color=COLOURS[0], markersize=4)
-            right.set(xlabel="tasks learned", ylabel="accuracy so far (%)")
-            right.locator_params(axis="x", integer=True)
+            if row.first["settings"].get("scoring") == "ends":  # nothing was scored in between
+                _draw_tasks(matrix, len(matrix) - 1, right)
+            else:
+                right.plot(tasks, np.transpose(curves), color=FAINT, linewidth=1)
+                right.plot(tasks, curve, "o-", color=COLOURS[0], markersize=4)
+                right.set(xlabel="tasks learned", ylabel="accuracy so far (%)")
+                right.locator_params(axis="x", integer=True)
             yield name, figure
 
-    alt = "One method's accuracy matrix, beside its accuracy over tasks with the others in grey."
+    alt = "One method's accuracy matrix, beside how its accuracy moved over the tasks."
     return choose(views(), alt, "Method")
 
 

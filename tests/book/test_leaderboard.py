@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from clnb import report
-from clnb.book import findings, front, leaderboard, names, others
+from clnb.book import findings, front, leaderboard, names, others, pages
 from clnb.book.papers import beside, closest, paper
 from clnb.book.papers.matching import standing
 from clnb.report.drawing import png
@@ -111,3 +111,31 @@ def test_every_method_with_a_stored_run_is_on_the_leaderboards_page():
     page = (Path(__file__).parents[2] / "notebooks/02_leaderboard.ipynb").read_text("utf-8")
     ran = {r["method"] for r in RECORDS if r["scale"] != "tuning"}
     assert [method for method in ran if f"clnb run {method} " not in page] == []
+
+
+def contest(methods, scale, **settings):
+    made = [record(m, 0, 80.0 - place, "permuted_mnist") for place, m in enumerate(methods)]
+    return [r | {"scale": scale, "settings": r["settings"] | settings} for r in made]
+
+
+def test_a_few_runs_at_the_papers_scale_stand_beside_a_wide_contest():
+    wide = contest(["er", "ctn", "gem", "ewc", "finetune"], "reduced", backbone="mlp400")
+    for methods, sizes in ((["er", "ctn"], [5, 2]), (["er", "ctn", "gem"], [3, 5])):
+        every = leaderboard.boards("permuted_mnist", wide + contest(methods, "paper"))
+        assert [len(board.entries) for board in leaderboard.featured(every)] == sizes
+
+
+def test_a_method_that_ran_alone_on_its_network_is_on_the_page(monkeypatch):
+    folded = []
+    monkeypatch.setattr(pages, "fold", lambda title, *_: folded.append(title))
+    alone = contest(["gem"], "reduced", backbone="mlp400")
+    pages.leaderboard_page(contest(["er", "ctn"], "paper") + alone)
+    assert "At another size: GEM" in folded
+
+
+def test_a_lead_that_further_seeds_reverse_is_not_called_a_lead():
+    scores = {"ctn": [71.0, *[60.0] * 7], "er": [70.0] * 8, "finetune": [50.0]}
+    runs = [record(m, *run, "permuted_mnist") for m in scores for run in enumerate(scores[m])]
+    assert (
+        "shares with ER, it is behind" in leaderboard.boards("permuted_mnist", runs)[0].sentence()
+    )

@@ -99,6 +99,13 @@ def test_each_widget_has_a_view_for_each_choice():
         report.compare_methods([record(), record(scenario="class")])
 
 
+def test_a_run_that_was_scored_only_at_the_ends_shows_each_tasks_loss(monkeypatch):
+    monkeypatch.setattr(widgets, "choose", lambda views, *_, **__: dict(views))
+    ax = report.compare_methods([record(scoring="ends")])["er scoring=ends"].axes[1]
+    assert [bar.get_height() for bar in ax.patches] == [80, 80]
+    assert lines(ax) == [[[1, 85], [2, 80]]]
+
+
 def test_a_page_with_no_records_says_not_run_beside_the_papers_figures(shown):
     benchmark_page("permuted_mnist", [record()])
     assert "clnb run ctn permuted_mnist" in shown[0].data
