@@ -17,7 +17,7 @@ parse:
 
 sphinx:
   extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon]
-  local_extensions: {vendored: book, method_settings: book, keep_annotations: book, reading_aids: book}
+  local_extensions: {vendored: book, method_settings: book, attributes: book, reading_aids: book}
   recursive_update: true # or html_theme_options would drop the Colab button
   config:
     html_theme_options:

@@ -1,6 +1,7 @@
 """A Sphinx extension: a chapter's terms link to the glossary where they first appear.
 
-The notebooks stay free of markup that Jupyter would show raw. Colab's title lines go too.
+The notebooks stay free of markup that Jupyter would show raw. A folded cell is labelled by
+its title line for Colab.
 """
 
 import re
@@ -47,13 +48,19 @@ def _link_terms(app: Any, tree: Any) -> None:
                 before, after = str(text)[: found.start()], str(text)[found.end() :]
                 text.parent.replace(text, [nodes.Text(before), link, nodes.Text(after)])
                 break
+
+
+def _label_folds(app: Any, tree: Any) -> None:
     for block in tree.findall(nodes.literal_block):
-        if (code := block.astext()).startswith("# @title"):
-            block.rawsource = code.partition("\n")[2]
+        if titled := re.fullmatch(r"# @title (.)(.*?)\n(.*)", block.astext(), re.DOTALL):
+            label, cell = titled[1].lower() + titled[2], block.parent.parent
+            cell["prompt_show"], cell["prompt_hide"] = f"Show {label}", f"Hide {label}"
+            block.rawsource = titled[3]
             block[:] = [nodes.Text(block.rawsource)]
 
 
 def setup(app: Any) -> dict[str, bool]:
     """Sphinx calls this."""
     app.connect("doctree-read", _link_terms)
+    app.connect("doctree-read", _label_folds)
     return {"parallel_read_safe": True}

@@ -1,4 +1,5 @@
-// What the stored outputs cannot do for themselves: copy a command, cue a scroll, enlarge a figure.
+// What the built pages cannot do for themselves: copy a command, head a table's cells for a phone,
+// cue a scroll, enlarge a figure.
 document.addEventListener("DOMContentLoaded", () => {
   for (const command of document.querySelectorAll(".clnb-table pre")) {
     const button = Object.assign(document.createElement("button"), { textContent: "Copy" });
@@ -10,7 +11,12 @@ document.addEventListener("DOMContentLoaded", () => {
     command.before(button);
   }
 
-  const scrollers = ".clnb-table > div, .pst-scrollable-table-container, article div.math";
+  for (const cell of document.querySelectorAll("article table.table td")) {
+    const heading = cell.closest("table").tHead?.rows[0].cells[cell.cellIndex].textContent.trim();
+    if (heading) cell.dataset.heading = heading;
+  }
+
+  const scrollers = ".clnb-table > div, .pst-scrollable-table-container, .tag_columns .output pre";
   const cue = (box) => {
     const more = box.scrollLeft + box.clientWidth < box.scrollWidth - 2;
     box.classList.toggle("clnb-more", more);
@@ -20,7 +26,6 @@ document.addEventListener("DOMContentLoaded", () => {
     watcher.observe(box);
     if (box.firstElementChild) new ResizeObserver(() => cue(box)).observe(box.firstElementChild);
     box.addEventListener("scroll", () => cue(box));
-    window.addEventListener("load", () => window.MathJax?.startup?.promise.then(() => cue(box)));
   }
 
   document.querySelector("article")?.addEventListener("click", ({ target }) => {

@@ -23,6 +23,7 @@ DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 740}
 HARMLESS = "THEBE_JS_URL"  # Jupyter Book declares it twice on every page
 VIEWS = 'script[type="application/vnd.jupyter.widget-view+json"]'
 CHOOSERS = ".widget-vbox:has(> .widget-box > .widget-html)"  # what clnb.report.choose makes
+MUST_FIT = "div.math mjx-container, .cell:not(.tag_columns) .output pre, div:has(> table.table)"
 expect.set_options(timeout=60_000)
 
 
@@ -155,6 +156,8 @@ def test_a_page_works_at_desktop_and_phone_width(tab, site, name):
         tab.set_viewport_size(size)
         assert not clipped_titles(tab) and not lost_row_names(tab)
         assert tab.evaluate("document.documentElement.scrollWidth") <= size["width"]
+        assert not tab.eval_on_selector_all(MUST_FIT, TOO_WIDE)
+    assert not tab.locator("details.hide").get_by_text("code cell content").count(), "no label"
     assert not tab.faults
 
 
@@ -193,7 +196,14 @@ def test_a_chapter_links_its_terms_and_hides_colabs_titles(tab, site):
     assert "@title" not in tab.locator("article").text_content()
 
 
-@pytest.mark.parametrize(("term", "chapter"), [("EWC", "14_"), ("behavioral", "23_")])
+def test_the_api_reads_no_docstring_as_a_type(tab, site):
+    tab.goto(site + "book/reference/api.html")
+    assert "The scenario’s own accuracy: among" in tab.locator("article").text_content()
+
+
+@pytest.mark.parametrize(
+    ("term", "chapter"), [("EWC", "14_"), ("behavioral", "23_"), ("GDumb", "15_")]
+)
 def test_search_puts_the_teaching_chapter_first(tab, site, term, chapter):
     tab.goto(f"{site}search.html?q={term}")
     assert chapter in tab.locator("#search-results li a").first.get_attribute("href")
