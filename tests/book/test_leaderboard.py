@@ -125,12 +125,10 @@ def test_a_few_runs_at_the_papers_scale_stand_beside_a_wide_contest():
         assert [len(board.entries) for board in leaderboard.featured(every)] == sizes
 
 
-def test_a_method_that_ran_alone_on_its_network_is_on_the_page(monkeypatch):
-    folded = []
-    monkeypatch.setattr(pages, "fold", lambda title, *_: folded.append(title))
-    alone = contest(["gem"], "reduced", backbone="mlp400")
-    pages.leaderboard_page(contest(["er", "ctn"], "paper") + alone)
-    assert "At another size: GEM" in folded
+@pytest.mark.parametrize("size", [{"backbone": "mlp400"}, {"fraction": 0.1}])
+def test_a_method_that_ran_alone_at_its_size_is_on_the_page(size, capsys):
+    pages.leaderboard_page(contest(["er", "ctn"], "paper") + contest(["gem"], "reduced", **size))
+    assert "clnb run gem permuted_mnist" in capsys.readouterr().out
 
 
 def test_a_lead_that_further_seeds_reverse_is_not_called_a_lead():
