@@ -29,6 +29,8 @@ sphinx:
     html_favicon: book/static/icon.svg
     myst_heading_anchors: 3
     nb_merge_streams: true
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     autodoc_member_order: bysource
     autodoc_inherit_docstrings: false
     autodoc_typehints: none

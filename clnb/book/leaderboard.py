@@ -119,10 +119,15 @@ class Board:
         return f"{name}{base}, {QUESTIONS[self.scenario]}"
 
     @property
+    def network(self) -> str:
+        """Its runs' backbone, in words."""
+        backbone = (USUAL | self.first["settings"])["backbone"]
+        return names.BACKBONES.get(backbone, backbone)
+
+    @property
     def scale(self) -> str:
         """What all its runs share."""
         settings = USUAL | self.first["settings"]
-        backbone = settings["backbone"]
         share = settings["fraction"]
         parts = [f"{len(self.first['matrix'])} tasks"]
         parts += ["all the data" if share == 1 else f"{100 * share:g}% of the data"]
@@ -130,7 +135,7 @@ class Board:
             parts += [
                 "one pass" if settings["epochs"] == 1 else f"{settings['epochs']} epochs a task"
             ]
-        return f"{', '.join(parts)}, on {names.BACKBONES.get(backbone, backbone)}"
+        return f"{', '.join(parts)}, on {self.network}"
 
     def sentence(self) -> str:
         """Who leads, by how much, and whether the seeds can tell. The references do not compete."""
@@ -229,7 +234,7 @@ def boards(benchmark: str, records: Sequence[Record]) -> list[Board]:
             groups[_size(runs.first)][row].append(runs)
     published, found = _published(benchmark, own), []
     for (scenario, *size), rows in groups.items():
-        if scenario == "task":  # a method with one head can also be told the task
+        if scenario == "task":  # a method that answers among all classes can be told the task too
             rows = groups.get(("class", *size), {}) | rows
         chosen = [min(options, key=_distance) for options in rows.values()]
         entries = [
@@ -290,7 +295,7 @@ def _name(runs: Runs, scenario: str) -> str:
     if "memory" in runs.changed:
         parts.append(f"{runs.changed['memory']:,} slots")
     if scenario == "task" and runs.first["settings"]["scenario"] == "class":
-        parts.append("one head")
+        parts.append("class-incremental")
     return f"{parts[0]} ({', '.join(parts[1:])})" if parts[1:] else parts[0]
 
 

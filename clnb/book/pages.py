@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from html import escape
-from itertools import groupby
 from statistics import fmean
 
 from IPython.display import HTML, Markdown, display
@@ -47,14 +46,14 @@ def leaderboard_page(records: Sequence[Record]) -> None:
     display(HTML(f"<p>{' · '.join(links)}</p>"))
     for benchmark, every in found.items():
         main, page = leaderboard.featured(every), shipped_notebooks().get(benchmark)
-        for title, boards in groupby(main, key=lambda board: board.title):
-            link = f'<a href="{page.stem}.html">{title}</a>' if page else escape(title)
-            anchor = f' id="{escape(benchmark)}"' if title == main[0].title else ""
+        for board in main:
+            title = _heading(board, main)
+            link = f'<a href="{page.stem}.html">{title}</a>' if page else title
+            anchor = f' id="{escape(benchmark)}"' if board is main[0] else ""
             display(HTML(f'<p class="clnb-board"{anchor}>{link}</p>'))
-            for board in boards:
-                show_board(board, table=False)
-            if anchor and benchmark in FRONTIERS:
-                _frontier([b for b in every if b.title == title and b.data == main[0].data])
+            show_board(board, table=False)
+            if benchmark in FRONTIERS and board is main[0]:
+                _frontier([b for b in every if (b.title, b.data) == (board.title, board.data)])
         shown = set().union(*(board.methods for board in main))
         for board in every:
             if new := [entry.name for entry in board.entries if entry.runs.method not in shown]:
@@ -75,7 +74,7 @@ def benchmark_page(benchmark: str, records: Records | None = None) -> None:
         display(Markdown(f"**Not run.** There is no record of it yet. To make one: `{command}`"))
     for board in main:
         if board is not main[0]:
-            display(HTML(f'<p class="clnb-board">{escape(board.title)}</p>'))
+            display(HTML(f'<p class="clnb-board">{_heading(board, main)}</p>'))
         show_board(board)
         if board is main[0] and not pretrained_base(board.first):
             _explorer(board)
@@ -94,6 +93,12 @@ def benchmark_page(benchmark: str, records: Records | None = None) -> None:
         for grid in beside(name, key, own, benchmark, apart=True)
     ]
     _show("Beside the paper's tables", theirs, folded=bool(own))
+
+
+def _heading(board: Board, main: Sequence[Board]) -> str:
+    """A board's title, with its network if an earlier one asks the same question."""
+    first = next(other for other in main if other.title == board.title)
+    return escape(board.title if board is first else f"{board.title}, on {board.network}")
 
 
 def _show(title: str, tables: Sequence[object], folded: bool) -> None:

@@ -17,7 +17,7 @@ from clnb.report.figures import draw_matrix, mean_matrix, plain
 from clnb.report.loading import Records, as_records
 from clnb.report.runs import Runs, Section, asked, only_section
 from clnb.report.scores import plus_minus, summary
-from clnb.report.tables import seed_list
+from clnb.report.tables import seeds_named
 
 MOST_STEPS = 12
 FAINT = "#C8C8C8"
@@ -71,7 +71,7 @@ def _two_panels(title: str) -> tuple[Figure, Any, Any]:
 
 
 def _about(section: Section, row: Runs) -> str:
-    return f"{section.title}; seeds {seed_list(row.seeds)}; {row.first['scale']} scale"
+    return f"{section.title}; {seeds_named(row.seeds)}; {row.first['scale']} scale"
 
 
 def _mean_after_each_task(row: Runs) -> np.ndarray:
@@ -171,7 +171,7 @@ def memory_slider(records: Records | None = None, along: Sequence[str] = ()) -> 
         for size, rows in sorted(by_size.items()):
             found = [summary(rows[label], "score") if label in rows else None for label in labels]
             texts = [
-                f"{plus_minus(own)} (seeds {seed_list(rows[label].seeds)})" if own else "not run"
+                f"{plus_minus(own)} ({seeds_named(rows[label].seeds)})" if own else "not run"
                 for label, own in zip(labels, found, strict=True)
             ]
             figure, ax = plt.subplots(figsize=(6.4, 1.2 + 0.35 * len(labels)), layout="constrained")

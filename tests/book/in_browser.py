@@ -157,7 +157,9 @@ def test_a_page_works_at_desktop_and_phone_width(tab, site, name):
         assert not clipped_titles(tab) and not lost_row_names(tab)
         assert tab.evaluate("document.documentElement.scrollWidth") <= size["width"]
         assert not tab.eval_on_selector_all(MUST_FIT, TOO_WIDE)
-    assert not tab.locator("details.hide").get_by_text("code cell content").count(), "no label"
+    assert not tab.locator(".tag_hide-cell summary").get_by_text("Show the code").count(), (
+        "no label"
+    )
     assert not tab.faults
 
 
