@@ -37,13 +37,18 @@ class CCLLInfer(FromScratch):
     Departures: it has no paper. An answer without the task costs a pass for each task, and four
     with `rotations`. Until a task has ended, the heads alone answer.
 
-    Defaults: compared on held-out training images of `cifar100_10`; its chapter shows which. Other
-    benchmarks are untuned.
+    Defaults: compared on held-out training images of `cifar100_10`, with 20 epochs and one seed;
+    its chapter shows which. The rate for `split_digits` is from held-out digits. Other benchmarks
+    are untuned.
     """
 
     name = "ccll_infer"
     search_space = {"temperature": Around(3)}
-    defaults = {"cifar100_10": {"rotations": True, "first_epochs": 3, "distortion": 0.5}}
+    defaults = {
+        "cifar100_10": {"rotations": True, "first_epochs": 3, "distortion": 0.5},
+        "svhn": {"rotations": False},  # a 6 turned round is a 9
+        "split_digits": {"lr": 0.001},
+    }
 
     lr = 0.005
     schedule = "one_cycle"
@@ -58,9 +63,9 @@ class CCLLInfer(FromScratch):
     """Whether a task's corrections lie on top of all earlier ones, or replace the last task's."""
     rotations: bool = False
     """Whether each quarter turn of a class is a class too. An answer then sees all four."""
-    directions: Width = 256
+    directions: Width = 384
     """What the questions read of each network's features."""
-    joined: Count = 5
+    joined: Count = 4
     """The most networks that a question reads: its task's, and those just before. Each question
     keeps 4 × (joined × directions)² bytes."""
     roundness: Rate = 0.25
