@@ -80,7 +80,7 @@ def in_words(settings: Mapping[str, Any]) -> str:
     parts = (
         said[name](value) if name in said else PHRASES.get(text := assignment(name, value), text)
         for name, value in settings.items()
-        if name not in ("stem", "replay_batch", "norm")
+        if name not in ("stem", "replay_batch", "norm", "class_order")
     )
     return ", ".join(parts)
 
@@ -107,7 +107,7 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
     """On paired seeds, `first` scores more than `by` above `second`."""
     timing = score == "train_seconds"
     shared = {n: v for n, v in first.settings.items() if second.settings.get(n) == v}
-    where = names.benchmark(first.benchmark) + (f" ({in_words(shared)})" if shared else "")
+    where = names.benchmark(first.benchmark) + (f" ({said})" if (said := in_words(shared)) else "")
 
     def compare(a: Match, b: Match, lead: Measured) -> Finding:
         size = dict(sorted(a.size.items()))

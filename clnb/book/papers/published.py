@@ -29,6 +29,10 @@ class Cell:
     if_reduced: str = ""
     """What a reader should know if a reduced run of ours stands in this row."""
 
+    def __post_init__(self) -> None:
+        if self.benchmark == "split_mini_imagenet":  # its authors' tasks are known
+            object.__setattr__(self, "settings", self.settings | {"class_order": "ctn"})
+
 
 def as_authors_ran(cell: Cell) -> Cell:
     """A run of the CTN paper under its authors' conditions, where those are not equal terms.
