@@ -13,7 +13,7 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 from clnb.book import names, rivals
-from clnb.book.papers.matching import INCIDENTAL, VARIANTS, Match, distance, random_start, standing
+from clnb.book.papers.matching import INCIDENTAL, VARIANTS, Match, distance, standing
 from clnb.book.papers.noise import ENOUGH_SEEDS, gap
 from clnb.book.papers.published import PAPERS, paper
 from clnb.experiment.identity import run_key, superseded
@@ -209,8 +209,6 @@ class Board:
             notes.append("The published figures are from the paper's own, larger runs.")
         if pretrained_base(self.first):
             notes.append("Bytes leave out the frozen network.")
-        if any(random_start(e.runs.first["settings"]) for e in entries if e.name == "CCLL"):
-            notes.append("CCLL's modules start at random here, which can cost it a few points.")
         if any("†" in name for name in columns["Method"]):
             notes.append(REVISITS)
         title, commands = f"{self.title}: {self.scale}", [e.runs.command for e in entries]

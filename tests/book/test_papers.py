@@ -261,22 +261,9 @@ def test_a_smaller_verdict_never_mixes_sizes():
     assert verdict.word == "held" and verdict.rests_on.endswith("2 on 10% of the data")
 
 
-@pytest.mark.parametrize(
-    ("variant", "start", "compared"),
-    [
-        ({"channel": False}, "random", True),
-        ({"channel": False}, "neutral", False),
-        ({"channel": False, "spatial": False}, "neutral", True),
-    ],
-)
-def test_two_variants_of_ccll_are_compared_only_with_one_start(variant, start, compared):
-    both = runs("ccll", 60.0, module_init="random")
-    (other,) = runs("ccll", 50.0, **variant)
-    modules = {"spatial": True, "channel": True}
-    both[0]["settings"] |= modules
-    other["settings"] |= modules | variant | {"module_init": start}
-    check = leads(Cell("ccll", MNIST), Cell("ccll", MNIST, variant))
-    assert (check([*both, other]) is not None) == compared
+def test_a_run_with_another_start_stands_for_no_row_of_ccll():
+    assert closest(Cell("ccll", MNIST), runs("ccll", 60.0)) is not None
+    assert closest(Cell("ccll", MNIST), runs("ccll", 60.0, module_init="random")) is None
 
 
 def test_a_verdict_uses_the_runs_that_the_table_shows():

@@ -27,8 +27,8 @@ def leaderboard_page():
     return stored_markdown(ROOT / "notebooks" / "02_leaderboard.ipynb")
 
 
-def test_the_cpu_plan_makes_every_stored_record_with_todays_defaults():
-    planned = {run.key for run in read_plan("cpu").runs}
+def test_a_shipped_plan_makes_every_stored_record_with_todays_defaults():
+    planned = {run.key for plan in ("cpu", "gpu") for run in read_plan(plan).runs}
     assert STORED.records and not STORED.damaged
     for record in STORED.records:
         assert key_on_any_data(record) in planned, record["method"]

@@ -82,6 +82,14 @@ def test_mini_imagenet_sets_three_tasks_apart_and_fits_photos_of_any_size(data, 
     assert (len(scored), len(tuning)) == (17, 3)
     assert len({label for task in (*scored, *tuning) for label in task.labels}) == 100
     assert scored.test(0).images.shape == (5, 3, 84, 84)
+    theirs, held = (load_benchmark(name, class_order="ctn", tuning=t) for t in (False, True))
+    assert (theirs.labels[0][0], held.labels[0][0]) == ("n00000076", "n00000096")
+    assert len({label for task in theirs.labels + held.labels for label in task}) == 100
+    assert theirs.configure(seed=1).labels == theirs.labels
+    with pytest.raises(InputError, match="give split_mini_imagenet by name"):
+        scored.configure(class_order="ctn")
+    with pytest.raises(InputError, match="split_mini_imagenet's classes alone"):
+        load_benchmark("split_digits", class_order="ctn")
 
 
 def test_mini_imagenets_pickles_are_not_opened(data):

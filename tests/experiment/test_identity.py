@@ -237,3 +237,9 @@ def test_scoring_at_the_ends_gives_the_same_acc_and_la():
     whole, ends = (clnb.run("er", tiny(), progress=False, scoring=s) for s in ("all", "ends"))
     assert (ends.acc, ends.la, ends.fm) == (whole.acc, whole.la, None)
     assert ends.matrix[1] == [None, whole.matrix[1][1], None]
+
+
+def test_capture_makes_no_other_run():
+    plain, captured = (Setup.resolve("er", "split_digits", 0, s) for s in ({}, {"capture": True}))
+    assert run_key(captured.identity("data")) == run_key(plain.identity("data"))
+    assert captured.changed == {} and captured.runtime_settings == {"capture": True}

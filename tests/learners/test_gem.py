@@ -54,3 +54,12 @@ def test_with_one_earlier_task_agem_is_gem_and_neither_is_finetune():
     plain = snapshot(trained("finetune", bench, 2, lr=0.1, updates=1).net)
     assert changed(plain, gem)
     assert not changed(plain, trained("gem", bench, 2, lr=0.1, memory=0).net)
+
+
+@pytest.mark.parametrize("method", ["gem", "agem"])
+def test_side_statistics_let_the_memory_move_batch_norm_and_no_weight(method):
+    learner, _ = begun(method, tiny(backbone="lenet_bn"), side_statistics=True)
+    before = snapshot(learner)
+    learner.constrain(torch.zeros(sum(w.numel() for w in projection.stepped(learner))))
+    moved = {name.rpartition(".")[2] for name in changed(before, learner)}
+    assert moved == {"running_mean", "running_var", "num_batches_tracked"}

@@ -86,6 +86,7 @@ def test_a_method_that_revisits_data_is_marked():
         ({}, None),
         ({"cpu_seconds": 1.0}, None),
         ({"cpu_seconds": 1.9}, 1.0),
+        ({"hardware": {"gpu": "A card"}, "shared_card": True, "cpu_seconds": 2.0}, None),
         ({"hardware": {"gpu": "Some GPU"}}, 1.0),
     ],
 )

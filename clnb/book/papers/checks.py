@@ -7,7 +7,7 @@ from typing import Any
 
 from clnb.book import names
 from clnb.book.papers.beside import TOLERANCE
-from clnb.book.papers.matching import Match, closest, closest_timed, pairs, random_start
+from clnb.book.papers.matching import Match, closest, closest_timed, pairs
 from clnb.book.papers.noise import ENOUGH_SEEDS, Measured, gap, level
 from clnb.book.papers.noise import ONE_SEED as ONE_SEED
 from clnb.book.papers.published import Cell
@@ -26,7 +26,7 @@ PHRASES = {
     "train_base=false": "an untrained base",
     "fixed_memory=true": "in all",
     "tuning=true": "the tuning tasks",
-    "module_init=random": "CCLL's random start",
+    "side_statistics=true": "their batch statistics",
     "block_relu=true": "the authors' network",
     "device=cpu": "a CPU",
 }
@@ -111,8 +111,6 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
 
     def compare(a: Match, b: Match, lead: Measured) -> Finding:
         size = dict(sorted(a.size.items()))
-        if random_start(a.differences | b.differences):
-            size["module_init"] = "random"
         if timing and not a.runs.first["hardware"].get("gpu"):  # as the paper's had
             size["device"] = "cpu"
         amount = f"{abs(lead.mean):.1f}{' seconds' if timing else ''}"

@@ -5,7 +5,7 @@ every verdict. The choice never looks at a score.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 from typing import Any
@@ -28,6 +28,7 @@ VARIANTS = (
     *("memory", "semantic_share", "bilevel", "scenario", "shared_head", "tuning", "data_seed"),
     *("alpha", "beta", "spatial", "channel", "start", "train_base", "pretrain", "gate_place"),
     *("block_relu", "blur", "boundaries", "fixed_memory", "first_classes", "class_order"),
+    *("module_init", "side_statistics"),
 )
 # These change how a run is computed or scored, and not what it learns.
 INCIDENTAL = (*declared(Runtime), "scoring", "density_rank")
@@ -59,11 +60,6 @@ class Match:
         changes = " ".join(assignment(*item) for item in self.differences.items())
         scale = "paper's scale" if not self.size else "reduced"
         return f"{seeds_named(self.runs.seeds)}; {scale} {changes}".strip()
-
-
-def random_start(settings: Mapping[str, Any]) -> bool:
-    """Whether CCLL's modules start at random, which holds them back."""
-    return settings.get("module_init") == "random"
 
 
 def matches(cell: Cell, records: Sequence[Record]) -> list[Match]:
@@ -134,15 +130,7 @@ def pairs(first: Cell, second: Cell, records: Sequence[Record]) -> list[tuple[Ma
         if a.size == b.size
         and a.runs.first["fingerprint"] == b.runs.first["fingerprint"]
         and set(a.runs.seeds) & set(b.runs.seeds)
-        and len(_module_starts(a) | _module_starts(b)) < 2  # or the gap would be the start's
     ]
-
-
-def _module_starts(match: Match) -> set[str]:
-    """How CCLL's modules start in these runs. Runs without modules have no start."""
-    settings = match.runs.first["settings"]
-    used = "module_init" in settings and (settings["channel"] or settings["spatial"])
-    return {settings["module_init"]} if used else set()
 
 
 def _filled(found: list[Match | None]) -> tuple[int, int]:
@@ -164,5 +152,4 @@ def distance(match: Match) -> tuple[float, ...]:
     work = len(match.runs.first["matrix"]) * settings.get("fraction", 1) * settings.get("epochs", 1)
     retuned = len(match.differences) - len(match.size)
     needless = 0 if "epochs" in match.size else retuned  # a shorter schedule needs its own rate
-    old_start = random_start(match.differences)
-    return old_start, needless, -work, len(match.size), -len(match.runs.seeds), retuned
+    return needless, -work, len(match.size), -len(match.runs.seeds), retuned
