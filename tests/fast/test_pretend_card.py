@@ -1,4 +1,4 @@
-"""CUDA's rules, checked with no GPU. None of this has run on a real card."""
+"""CUDA's rules, checked with no GPU."""
 
 import warnings
 from functools import partial

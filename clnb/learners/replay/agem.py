@@ -16,8 +16,8 @@ class AGEM(GEM):
 
     Citation: Chaudhry et al., Efficient Lifelong Learning with A-GEM, ICLR 2019.
 
-    Departures: the pass over the memory leaves batch norm's running statistics alone. `margin`
-    and `ridge` act as in GEM, and are 0 as in the paper.
+    Departures: the pass over the memory leaves batch norm's running statistics alone, unless
+    `side_statistics` is set. `margin` and `ridge` act as in GEM, and are 0 as in the paper.
 
     Defaults: Appendix C.5 of CTN's paper, whose replay batch is the whole memory. On a tenth of
     Split CIFAR that rate barely learns, and the tuning tasks prefer `lr=0.01`. CORe50 and the

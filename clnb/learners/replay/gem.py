@@ -22,7 +22,8 @@ class GEM(Replaying):
 
     Citation: Lopez-Paz and Ranzato, Gradient Episodic Memory for Continual Learning, NeurIPS 2017.
 
-    Departures: passes over the memory leave batch norm's running statistics alone.
+    Departures: passes over the memory leave batch norm's running statistics alone, unless
+    `side_statistics` is set.
 
     Defaults: Appendix C.5 of CTN's paper. CORe50 and the many-epoch benchmarks are untuned.
     """
