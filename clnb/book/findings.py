@@ -7,9 +7,9 @@ from clnb.book import leaderboard
 from clnb.book.names import REFERENCES
 from clnb.book.papers.beside import TOLERANCE
 from clnb.book.papers.checks import never_forgets
-from clnb.book.papers.matching import closest_alike
+from clnb.book.papers.matching import closest, closest_alike
 from clnb.book.papers.noise import gap
-from clnb.book.papers.published import paper
+from clnb.book.papers.published import Cell, paper
 from clnb.experiment.records import Record
 from clnb.report.loading import runs_of
 from clnb.report.runs import Runs
@@ -43,10 +43,11 @@ def about_ctn(records: Sequence[Record]) -> list[str]:
 
 
 def _shortfall_on_mini_imagenet(records: Sequence[Record]) -> str:
-    runs = runs_of("ctn", "split_mini_imagenet", records)
+    found = closest(Cell("ctn", "split_mini_imagenet"), records)
+    runs = found.runs.records if found and found.exact else []
     theirs = paper("ctn").table("table1").accuracy("ctn", "split_mini_imagenet")
     short = theirs - fmean(r["acc"] for r in runs) if runs else 0
-    said = f" On miniImageNet, with a split of our own, it falls {short:.1f} points short."
+    said = f" On miniImageNet, it falls {short:.1f} points short."
     return said if short > TOLERANCE else ""
 
 

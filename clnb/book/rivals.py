@@ -116,12 +116,13 @@ def leads_over(label: str, found: Sequence[Entry], records: Sequence[Record]) ->
         if lead and name != label
     ]
     rows.sort(key=lambda row: -float(row[1]))
-    return Grid(f"Each rival minus {label}", ["Method", "Points", "Margin", "The rival is"], rows)
+    header = ["Method", "Points", "Margin", "The rival is"]
+    return Grid(f"Each rival minus {label}", header, rows, [], _commands(found))
 
 
 def revisions(title: str, found: Sequence[Entry]) -> Grid:
     """Each run that `latest` leaves out, above the one that takes its place."""
-    rows = []
+    rows, shown = [], []
     for label, own in _by_label(found).items():
         for entry, settings in zip(own, _varied(own), strict=True) if len(own) > 1 else ():
             scores = [NOT_RUN, "", "", ""]
@@ -129,7 +130,14 @@ def revisions(title: str, found: Sequence[Entry]) -> Grid:
                 scores = [f"{record[name]:.1f}" for name in ("acc", "la", "fm")]
                 scores.append(plus_minus(summary(Runs([record]), "task_unknown")))
             rows.append([label, settings, *scores])
-    return Grid(title, ["Method", "Settings", "ACC", "LA", "FM", "ACC, task unknown"], rows)
+            shown.append(entry)
+    return Grid(
+        title,
+        ["Method", "Settings", "ACC", "LA", "FM", "ACC, task unknown"],
+        rows,
+        [],
+        _commands(shown),
+    )
 
 
 def plot_storage(found: Sequence[Entry]) -> Figure:
@@ -165,7 +173,11 @@ def search(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> Gri
         scores = [f"{entry.record['acc']:.1f}" if entry.record else NOT_RUN for entry in own]
         cells = [": ".join(pair) for pair in zip(_varied(own), scores, strict=True)]
         rows.append([label, cells[0], "; ".join(cells[1:])])
-    return Grid(title, ["Method", "Best", "Also tried"], rows, notes)
+    return Grid(title, ["Method", "Best", "Also tried"], rows, notes, _commands(found))
+
+
+def _commands(found: Sequence[Entry]) -> list[str]:
+    return [Runs(e.records, e.records[0]["changed"]).command for e in found if e.records]
 
 
 def _by_label(found: Sequence[Entry]) -> dict[str, list[Entry]]:

@@ -37,14 +37,16 @@ class Cell:
 def as_authors_ran(cell: Cell) -> Cell:
     """A run of the CTN paper under its authors' conditions, where those are not equal terms.
 
-    Their baselines' ResNet has a ReLU after each block. Their MER and BCL lack our tuning.
+    Their baselines' ResNet has a ReLU after each block. Their MER and BCL lack our tuning. They
+    released no A-GEM, so it has their GEM's way with batch norm.
     """
     untuned = {"mer": {"lr": 0.03}, "bcl": {"lr": 0.03, "updates": 2, "inner_steps": 1}}
     if cell.benchmark == "permuted_mnist":
         return replace(cell, settings=cell.settings | untuned.get(cell.method, {}))
     if cell.method.startswith("ctn") or cell.method in ("independent", "offline"):
         return cell
-    return replace(cell, settings=cell.settings | {"block_relu": True})
+    tracked = {"side_statistics": True} if cell.method == "agem" else {}
+    return replace(cell, settings=cell.settings | {"block_relu": True} | tracked)
 
 
 @dataclass(frozen=True)
