@@ -72,6 +72,12 @@ def test_its_figures_have_alt_text(notebook):
     assert not bare, "finish each figure with clnb.report.show"
 
 
+def test_its_computed_sentences_hold_nothing_that_the_book_would_show_raw(notebook):
+    for output in outputs(notebook):
+        said = output.get("data", {}).get("text/markdown", "")
+        assert not re.search(r"\$.+\$|\.(ipynb|md)[)#]", said), "use a Markdown cell for this"
+
+
 def test_every_notebook_is_in_the_table_of_contents_once():
     parts = yaml.safe_load((ROOT / "_toc.yml").read_text("utf-8"))["parts"]
     chapters = [chapter for part in parts for chapter in part["chapters"]]
