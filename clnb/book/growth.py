@@ -1,11 +1,6 @@
 """What a task costs CCLL: as its paper counts (Tables 2 and 3, Figure 4), and in true bytes.
 
-The paper does not say how it counts. This reading gives every cell of its Table 3:
-
-- The base is the network plus one head for the classes of *all* tasks.
-- A task adds its calibration modules. Its head, its copy of the network's batch norms and all
-  running statistics are left out.
-- FLOPs are those of convolutions and dense layers alone, so pooling and gating are free.
+The paper does not say how it counts. The manual's page of departures gives our reading.
 """
 
 from collections.abc import Callable, Sequence
