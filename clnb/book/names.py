@@ -84,7 +84,9 @@ BACKBONES = {
     "resnet18": "ResNet-18",
     "resnet32": "ResNet-32",
     "patches": "a layer of image patches",
+    "patches_wide": "a wide layer of image patches",
     "patch_net": "image patches and one convolution",
+    "patch_net_wide": "image patches and two convolutions",
     "resnet18.a1_in1k": "ResNet-18, pretrained on ImageNet",
     "facebook/dinov2-small": "DINOv2-small, pretrained without labels on 142 million web photos",
     "vit_small_patch16_224.augreg_in21k_ft_in1k": "ViT-S/16, pretrained on ImageNet-21k's labels",
@@ -93,8 +95,8 @@ BACKBONES = {
 TUNED = {
     "permuted_mnist": "bcl ctn_ewc derpp ewc finetune icarl_task independent lwf mer offline",
     "split_cifar100": "bcl ctn_ewc ctn_plus dualnet er_plus ewc finetune icarl_task independent "
-    "kdr lwf offline",
-    "online_cifar100": "er_plus",
+    "kdr lwf offline er_fast mkd patch_lda",
+    "online_cifar100": "er_plus er_fast patch_lda",
     "cifar10_100": "hnet",
     "cifar100_10": "apd bic ccll ccll_plus den eft ewc finetune hnet icarl independent l2t lwf pgn "
     "progress_compress ranpac rcl rpsnet si wsn",

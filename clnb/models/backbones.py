@@ -1,6 +1,7 @@
 """Making a backbone from its name, or from the user's own function."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from torch import nn
 
@@ -20,9 +21,11 @@ RESNETS = {
     "resnet32": ((16, 32, 64), 5),
 }
 MLPS = {"mlp": 256, "mlp400": 400}
-PATCH_NETS = {  # the patches, the side of their grid, and the widths of the trained layers
-    "patches": (128, 3, ()),
+PATCH_NETS: dict[str, tuple[Any, ...]] = {  # the arguments of `patch_net`
+    "patches": (128, 3),
+    "patches_wide": (512, 3),
     "patch_net": (64, 8, (128,)),
+    "patch_net_wide": (128, 16, (256, 512), 2),
 }
 BACKBONES = (*MLPS, "lenet", "lenet_bn", *RESNETS, *PATCH_NETS)
 

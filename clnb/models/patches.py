@@ -6,6 +6,7 @@ learned filters do. Such a layer needs no backward pass, and cannot forget.
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -71,16 +72,21 @@ class Patches(nn.Module):
         self.drawn = state
 
 
-def patch_net(shape: Sequence[int], count: int, grid: int, widths: Sequence[int]) -> Backbone:
-    """`Patches`, then a 3×3 convolution for each of `widths`. The features keep their places."""
+def patch_net(
+    shape: Sequence[int], count: int, grid: int, widths: Sequence[int] = (), pool: int = 1
+) -> Backbone:
+    """`Patches`, a 3×3 convolution that halves the maps for each of `widths`, and a last `pool`.
+
+    The features keep their places: with few samples, an average over the image loses much.
+    """
     if shape[1] == 1:
         raise InputError("Patches are for images, and these samples are vectors. Use backbone=mlp.")
     patches = Patches(shape, count, grid)
-    layers: list[nn.Module] = [patches]
-    sides = patches.sides
-    if widths:
-        layers.append(BatchNorm2d(count, affine=False))
-    for width in widths:
-        layers += [conv3x3(count, width), nn.MaxPool2d(2, ceil_mode=True), BatchNorm2d(width)]
-        count, sides = width, [math.ceil(side / 2) for side in sides]
-    return Backbone([nn.Sequential(*layers, nn.Flatten())], [count * math.prod(sides)])
+    layers: list[nn.Module] = [patches, BatchNorm2d(count, affine=False)] if widths else [patches]
+    for inputs, outputs in pairwise([count, *widths]):
+        halve = nn.MaxPool2d(2, ceil_mode=True)
+        layers += [conv3x3(inputs, outputs), halve, BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+    layers += [nn.AvgPool2d(pool, ceil_mode=True)] if pool > 1 else []
+    places = math.prod(math.ceil(side / 2 ** len(widths) / pool) for side in patches.sides)
+    features = [count, *widths][-1] * places
+    return Backbone([nn.Sequential(*layers, nn.Flatten())], [features], nn.Identity())

@@ -84,8 +84,13 @@ def test_er_fast_answers_from_its_average_on_a_photo_and_its_mirror_image():
         torch.testing.assert_close(learner(batch.x, batch.tasks), (views[0] + views[1]) / 2)
 
 
-def test_er_fast_raises_each_logit_by_its_classs_share_of_a_step():
-    learner, batches = begun("er_fast", tiny().configure(scenario="class"), replay_batch=20)
+def test_er_fast_raises_each_logit_by_its_classs_share_and_learns_from_its_average():
+    bench = tiny().configure(scenario="class")
+    learner, batches = begun("er_fast", bench, replay_batch=20, strength=2, lr=0.01)
     batch, expected = batches[0], torch.tensor([5.0, 5, 10, 10])  # of 20 old and 10 new samples
-    wanted = F.cross_entropy(learner(batch.x, batch.tasks) + expected.log(), batch.y)
-    assert learner.train_step(batch).item() == pytest.approx(wanted.item())
+    assert not learner.net.heads.weight[0, 2:].any()
+    logits, taught = learner(batch.x, batch.tasks), learner.average(batch.x, batch.tasks)
+    apart = F.kl_div((logits / 4).log_softmax(1), (taught / 4).softmax(1), reduction="batchmean")
+    wanted = F.cross_entropy(logits + expected.log(), batch.y) + 2 * 16 * apart
+    assert apart > 1e-4
+    assert learner.train_step(batch).item() == pytest.approx(wanted.item(), rel=1e-4)

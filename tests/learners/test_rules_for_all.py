@@ -135,7 +135,7 @@ ACTS_LATER = {
     "ccll_infer": "joined",  # among all classes, where it may move no answer
     "ctn_plus": "fresh_statistics",  # with batch norm
     "er_plus": "fresh_statistics",
-    "er_fast": "least_area",  # on photos
+    "er_fast": "least_area jitter",  # on photos
     "ctn_authors": "side_statistics",
 }
 NEEDS_MORE = {"fresh_views", "soft_labels"}  # augmentation; batch norm

@@ -64,12 +64,19 @@ class ClosedForm(Learner):
         once = replace(task, epochs=1, augmentation=Augmentation())
         super().fit(once, observe, trains)
 
+    def features(self, x: Tensor) -> Tensor:
+        """What the classifier counts and answers from."""
+        return self.net.backbone(x)
+
+    def forward(self, x: Tensor, tasks: Tensor | None) -> Tensor:
+        return self.net.classifier(self.features(x))
+
     def observe(self, batch: Batch) -> Tensor:
         for layer in self.net.backbone.modules():
             if isinstance(layer, Patches):
                 layer.draw_once(self.net.backbone.normalise(batch.x))
         with evaluating(self), self.runtime.autocast():
-            features = torch.cat([self.net.backbone(x) for x in batch.x.split(64)])
+            features = torch.cat([self.features(x) for x in batch.x.split(64)])
         self.net.classifier.add(features, batch.y)
         return torch.zeros((), device=batch.y.device)
 

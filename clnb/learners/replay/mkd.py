@@ -31,12 +31,13 @@ class MKD(ER):
     has no output for a class that has not come yet.
 
     Defaults: the authors'. On your own data the teacher is quicker, since theirs holds the student
-    back for hundreds of steps after a task begins.
+    back for hundreds of steps after a task begins. `split_cifar100` has the best of four trials on
+    its tuning tasks.
     """
 
     name = "mkd"
     search_space = {"strength": Around(3)}
-    defaults = {"own": {"teacher_rate": 0.2}}
+    defaults = {"own": {"teacher_rate": 0.2}, "split_cifar100": {"strength": 1}}
 
     optimiser, lr, updates, replay_batch = "adam", 5e-4, 1, 64
     teacher_rate: Share = 0.01
