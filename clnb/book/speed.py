@@ -6,6 +6,9 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
+from clnb.book.timing.features import FEATURES
+from clnb.book.timing.interfaces import LATE_TASK
+from clnb.plans.grid import spell
 from clnb.report.drawing import COLOURS
 from clnb.report.grid import Grid
 
@@ -32,10 +35,16 @@ def ratio(comparison: dict[str, Any], side: str = "clnb") -> float:
 
 def _machine(record: Speed) -> str:
     hardware, runtime = record["hardware"], record["runtime"]
-    chip = hardware["gpu"] or f"{hardware['processor']}, {runtime['threads']} threads"
+    alone = record.get("clock") == "process_time"
+    threads = "one thread, by the process's CPU time" if alone else f"{runtime['threads']} threads"
+    chip = hardware["gpu"] or f"{hardware['processor']}, {threads}"
     rate = record["matmul_flops"] / 1e9
     version = record["versions"]["torch"]
     return f"{chip}, PyTorch {version}; float32 products reach {rate:,.0f} GFLOP/s."
+
+
+def _command(record: Speed) -> str:
+    return "make gpu-check" if record["hardware"]["gpu"] else "make speed"
 
 
 def targets(record: Speed) -> Grid:
@@ -51,7 +60,7 @@ def targets(record: Speed) -> Grid:
                 goal, found = f"at least {target}× {_rival(c)}", ratio(c, side)
                 measured = f"{found:.2f}× in {_precision(c['sides'][side])}"
                 rows.append(row(c["title"], goal, measured, found >= target))
-    for method, seconds in record["steps"].items():
+    for method, seconds in record.get("steps", {}).items():
         (early, before), (late, after) = seconds.items()
         goal, growth = f"within 1.2× of task {early}", after / before
         rows.append(
@@ -68,9 +77,8 @@ def targets(record: Speed) -> Grid:
         rows.append(
             row("Peak memory on split_cifar100", "under 1.5 GB", f"{peak:.2f} GB", peak < 1.5)
         )
-    return Grid(
-        "Speed against its targets", ["Work", "Target", "Measured", ""], rows, [_machine(record)]
-    )
+    header, command = ["Work", "Target", "Measured", ""], _command(record)
+    return Grid("Speed against its targets", header, rows, [_machine(record)], [command])
 
 
 def details(record: Speed) -> Grid:
@@ -94,9 +102,11 @@ def details(record: Speed) -> Grid:
         limit = c["sides"]["clnb"]["runs"][0]["flops"] / record["matmul_flops"]
         rows.append([c["title"], "the limit", f"{limit:.1f}", "", "", "", "", ""])
         settings = ", ".join(f"{name}={value}" for name, value in c["settings"].items())
+        if own := c["sides"]["clnb"].get("settings"):
+            settings += f", and on our side {spell(own)}"
         notes.append(f"{c['title']}: {settings}; seeds 0 to {len(seconds) - 1}.")
     header = ["Work", "Side", "Median s", "First s", "Best s", "Speed", "Peak GB", "Accuracy"]
-    return Grid("Every side", header, rows, [*notes, _machine(record)])
+    return Grid("Every side", header, rows, [*notes, _machine(record)], [_command(record)])
 
 
 def plot_ratios(record: Speed) -> Figure:
@@ -115,3 +125,54 @@ def plot_ratios(record: Speed) -> Figure:
     axes.set_xlabel("times faster")
     figure.legend(loc="outside upper right")
     return figure
+
+
+def whole_seconds(side: dict[str, Any]) -> float:
+    """A side's time for the whole stream. One that was timed on a `fraction` is scaled up."""
+    return _seconds(side) / side.get("settings", {}).get("fraction", 1)
+
+
+def race(record: Speed) -> Grid:
+    """Each side's time for a whole benchmark, as a multiple of each of the first two sides'."""
+    (work,) = record["comparisons"]
+    ours, rows = list(work["sides"])[:2], []
+    for name, side in work["sides"].items():
+        scaled, seconds = "fraction" in side.get("settings", {}), whole_seconds(side)
+        accuracy = "" if scaled else f"{mean(run['accuracy'] for run in side['runs']):.1f}"
+        times = [f"{seconds / whole_seconds(work['sides'][own]):.1f}×" for own in ours]
+        shown = f"about {seconds:.0f}" if scaled else f"{seconds:.1f}"
+        rows.append([f"{name} ({_precision(side)})", accuracy, shown, *times])
+    header = ["Side", "ACC, seed 0", "Seconds", *(f"Over {name}" for name in ours)]
+    notes = ["“About” is a short stream of all the tasks, scaled up.", _machine(record)]
+    return Grid(work["title"], header, rows, notes, [_command(record)])
+
+
+def features(record: Speed) -> Grid:
+    """Each feature's seconds through each interface, and how its cost grows."""
+    rows, timed = [], record["features"]
+    for name, feature in FEATURES.items():
+        cells = [", ".join(f"{s:.2f}" for s in each.get(name, ())) for each in timed.values()]
+        seconds, sizes = timed["Python"][name], feature.sizes
+        growth = seconds[-1] / seconds[0] / (sizes[-1] / sizes[0]) ** feature.power
+        size = f"{', '.join(map(str, sizes))} {feature.unit}"
+        rows.append([name.replace("`", ""), size, *cells, f"{growth:.1f}" if sizes[1:] else ""])
+    note = (
+        "Growth is the large input's time in Python over the small one's, for equal work: 1 is in "
+        "proportion. Every command includes the start-up."
+    )
+    header = ["Feature", "Inputs", *timed, "Growth"]
+    return Grid(
+        "Seconds for each feature", header, rows, [note, _machine(record)], [_command(record)]
+    )
+
+
+def methods(record: Speed) -> Grid:
+    """Each method's time for a batch, early and late."""
+    rows = [
+        [name, f"{1e3 * early:.1f}", f"{1e3 * late:.1f}", f"{late / early:.1f}×"]
+        for name, (early, late) in record["methods"].items()
+    ]
+    header = ["Method", "Task 2", f"Task {LATE_TASK}", "Growth"]
+    return Grid(
+        "Milliseconds for a batch of 4", header, rows, [_machine(record)], [_command(record)]
+    )

@@ -154,7 +154,7 @@ def plot_cost(records: Records, cost: str = "stored_bytes") -> Figure:
 def plot_frontier(records: Records, published: Mapping[str, tuple[float, float]] = {}) -> Figure:
     """Accuracy against training FLOPs and against seconds. A line joins what nothing beats on both.
 
-    Seconds are those of timed runs on the one machine that has most of them.
+    Seconds are those of the one machine that has most runs, and are left out if none was timed.
 
     Args:
         records: results or records of one benchmark and scenario.
@@ -162,30 +162,47 @@ def plot_frontier(records: Records, published: Mapping[str, tuple[float, float]]
     """
     section = only_section(records)
     rows = section.rows
-    machines = Counter(row.hardware for row in rows if summary(row, "train_seconds"))
-    machine = max(machines, key=machines.__getitem__, default="no timed run")
-    figure, axes = plt.subplots(1, 2, figsize=(7, 3.6), sharey=True, layout="constrained")
-    for ax, cost in zip(axes, ("train_flops", "train_seconds"), strict=True):
-        comparable = [row for row in rows if cost == "train_flops" or row.hardware == machine]
-        means = [(summary(row, cost), summary(row, "score"), row) for row in comparable]
-        points = sorted((x[0], y[0], rows.index(row)) for x, y, row in means if x and x[0] and y)
+    machines = Counter(row.hardware for row in rows if _own_seconds(row))
+    costs = {
+        _cost_label("train_flops", rows): [(summary(r, "train_flops") or [0])[0] for r in rows]
+    }
+    for machine, _ in machines.most_common(1):
+        seconds = [_own_seconds(row) if row.hardware == machine else 0 for row in rows]
+        costs[plain(f"training seconds\n{machine}")] = seconds
+    figure = plt.figure(figsize=(7, 3.6), layout="constrained")
+    axes = figure.subplots(1, len(costs), sharey=True, squeeze=False)[0]
+    for ax, (label, cost) in zip(axes, costs.items(), strict=True):
+        means = enumerate(zip(cost, (summary(row, "score") for row in rows), strict=True))
+        points = sorted((x, y[0], place) for place, (x, y) in means if x and y)
         best = [(x, y) for x, y, _ in points if all(b <= y for a, b, _ in points if a <= x)]
         ax.step(*np.reshape(best, (-1, 2)).T, where="post", color="0.7", zorder=0)
         for x, y, place in points:
             look = {"marker": MARKERS[place % len(MARKERS)], "color": COLOURS[place % 7]}
             ax.plot(x, y, linestyle="", label=plain(_wrapped(rows[place].label)), **look)
-        ax.set_xscale("log")
-        ax.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=EngFormatter(sep=""))
+        ax.set(xscale="log", xlabel=label)
+        ticks = LogLocator(
+            subs=(1, 3) if max(cost) < 100 * min(filter(None, cost), default=0) else (1,)
+        )
+        ax.xaxis.set(major_locator=ticks, major_formatter=EngFormatter(sep=""))
         ax.minorticks_off()
     for name, point in published.items():
         axes[0].plot(*point, "kx", label="published, not our run")
         axes[0].annotate(plain(name), point, (-4, 4), textcoords="offset points", ha="right")
-    axes[0].set(xlabel=_cost_label("train_flops", rows), ylabel=f"accuracy (%), {asked(rows[0])}")
-    axes[1].set(xlabel=plain(f"training seconds\n{machine}"))
+    axes[0].set_ylabel(f"accuracy (%), {asked(rows[0])}")
     keys = {line.get_label(): line for ax in axes for line in ax.get_legend_handles_labels()[0]}
     figure.legend(keys.values(), keys, loc="outside lower center", ncols=4, fontsize=8)
     figure.suptitle(plain(section.title), fontsize=10)
     return figure
+
+
+def _own_seconds(runs: Runs) -> float:
+    """Mean training seconds, or 0. One thread on a busy machine counts its share of them."""
+    if timed := summary(runs, "train_seconds"):
+        return timed[0]
+    if any(r["hardware"].get("gpu") or r["runtime"].get("threads") != 1 for r in runs.records):
+        return 0
+    shares = [r["train_seconds"] * (r.get("cpu_seconds") or 0) / r["seconds"] for r in runs.records]
+    return float(np.mean(shares)) if all(shares) else 0
 
 
 def plot_setting(

@@ -150,3 +150,12 @@ def test_the_frontier_joins_what_nothing_beats_and_times_one_machine():
     assert flops.lines[0].get_xydata().tolist() == [[10, 60], [40, 70]]
     assert [line.get_label() for line in seconds.lines[1:]] == ["er", "gem"]
     assert flops.lines[-1].get_label() == "published, not our run"
+
+
+@pytest.mark.parametrize(("threads", "panels"), [(1, 2), (2, 1)])
+def test_the_frontier_takes_one_threads_share_of_a_busy_machine(threads, panels):
+    costs = {"train_flops": 10, "seconds": 100.0, "train_seconds": 80.0, "cpu_seconds": 25.0}
+    axes = report.plot_frontier(
+        [record("er", fields=costs | {"runtime": {"threads": threads}})]
+    ).axes
+    assert [ax.lines[1].get_xdata()[0] for ax in axes] == [10, 20][:panels]

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -23,13 +24,20 @@ from clnb.runtime import Runtime
 FORMAT = 1
 
 
+def clock_for(runtime: Runtime) -> Callable[[], float]:
+    """One thread is timed by the processor's clock, which stops while other programs run."""
+    alone = runtime.device == "cpu" and runtime.threads == 1
+    return time.process_time if alone else time.perf_counter
+
+
 def compare(
     work: dict[str, Any], sides: dict[str, dict[str, Any]], repeats: int, avalanche: str = ""
 ) -> dict[str, Any]:
     """Time each side on one piece of work, in turns, so that a busy moment hits them alike.
 
     `work` has `method`, `benchmark` and `settings`. Each side has `side` (`clnb`, `plain` or
-    `avalanche`) and any runtime settings. `avalanche` is the path of that environment's Python.
+    `avalanche`), any runtime settings, and perhaps a `method` or further `settings` of its own.
+    `avalanche` is the path of that environment's Python.
     """
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in sides}
     with ExitStack() as stack:
@@ -58,7 +66,7 @@ def matmul_rate(runtime: Runtime) -> float:
 
     On some processors oneDNN's kernel is twice as fast as the one that `torch.mm` calls.
     """
-    size = 1536 if runtime.device == "cpu" else 8192
+    size, clock = 1536 if runtime.device == "cpu" else 8192, clock_for(runtime)
     with runtime.active():
         a, seconds = torch.randn(size, size, device=runtime.device), []
         products = [lambda: a @ a]
@@ -66,10 +74,10 @@ def matmul_rate(runtime: Runtime) -> float:
             products.append(lambda: torch.ops.mkldnn._linear_pointwise(a, a, None, "none", [], ""))
         for product in 10 * products:
             runtime.wait()
-            started = time.perf_counter()
+            started = clock()
             product()
             runtime.wait()
-            seconds.append(time.perf_counter() - started)
+            seconds.append(clock() - started)
     return 2 * size**3 / min(seconds)
 
 
@@ -77,7 +85,7 @@ def step_seconds(
     method: str, tasks: tuple[int, ...], runtime: Runtime, steps: int, **settings: Any
 ) -> dict[str, float]:
     """The median time of a step at each of these task counts, with full memories, in turns."""
-    digits = clnb.data.mnist.digits().train
+    digits, clock = clnb.data.mnist.digits().train, clock_for(runtime)
     pairs = list(zip(digits.images[:300], digits.labels[:300], strict=True))
     groups = [[digit % 10 for digit in range(t, t + 5)] for t in range(max(tasks))]
     benchmark = Benchmark.from_dataset(pairs, pairs, groups).configure(device=runtime.device)
@@ -86,10 +94,10 @@ def step_seconds(
         seconds: list[list[float]] = [[] for _ in tasks]
         for step in range(steps):
             for (learner, batches), times in zip(learners, seconds, strict=True):
-                started = time.perf_counter()
+                started = clock()
                 learner.observe(batches[step % len(batches)])
                 runtime.wait()
-                times.append(time.perf_counter() - started)
+                times.append(clock() - started)
     return {str(n): statistics.median(times) for n, times in zip(tasks, seconds, strict=True)}
 
 
@@ -120,18 +128,19 @@ def describe(runtime: Runtime) -> dict[str, Any]:
         "runtime": asdict(runtime),
         "versions": machine.versions(),
         "commit": machine.commit(),
+        "clock": clock_for(runtime).__name__,
         "matmul_flops": matmul_rate(runtime),
     }
 
 
-def write(record: dict[str, Any], folder: Path) -> None:
+def write(record: dict[str, Any], folder: Path, part: str = "") -> None:
     """Store a speed record under a results folder, in place of the last for its kind of device."""
-    with atomic(
-        folder / "_speed" / f"{torch.device(record['runtime']['device']).type}.json"
-    ) as file:
+    device = torch.device(record["runtime"]["device"]).type
+    with atomic(folder / "_speed" / part / f"{device}.json") as file:
         file.write_text(json.dumps(record, indent=1) + "\n")
 
 
-def read(folder: Path) -> list[dict[str, Any]]:
+def read(folder: Path, part: str = "") -> list[dict[str, Any]]:
     """The speed records under a results folder, one for each kind of device."""
-    return [json.loads(path.read_bytes()) for path in sorted(folder.glob("_speed/*.json"))]
+    paths = sorted((folder / "_speed" / part).glob("*.json"))
+    return [json.loads(path.read_bytes()) for path in paths]

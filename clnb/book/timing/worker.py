@@ -5,8 +5,7 @@ It reads a request on each line of standard input, trains once, and answers on s
 
 import json
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 from typing import Any
@@ -16,15 +15,23 @@ from torch import nn
 
 import clnb
 from clnb.book.timing import plain
+from clnb.book.timing.measure import clock_for
 from clnb.data import Benchmark, Task
 from clnb.experiment.setup import Setup
 
 
 def time_once(
-    side: str, work: dict[str, Any], seed: int, **runtime_settings: Any
+    side: str,
+    work: dict[str, Any],
+    seed: int,
+    method: str = "",
+    settings: Mapping[str, Any] = {},
+    **runtime_settings: Any,
 ) -> dict[str, Any]:
     """Train once. The clock covers set-up and training, not loading the data or scoring."""
-    setup = Setup.resolve(work["method"], work["benchmark"], seed, work["settings"])
+    setup = Setup.resolve(
+        method or work["method"], work["benchmark"], seed, work["settings"] | settings
+    )
     device = runtime_settings.pop("device", None)
     runtime = replace(setup, runtime_settings=runtime_settings).runtime(device)
     torch.set_num_threads(runtime.threads)
@@ -36,7 +43,8 @@ def time_once(
 
     train = _training(side, make, tasks, benchmark)
     runtime.wait()
-    started = time.perf_counter()
+    clock = clock_for(runtime)
+    started = clock()
     if side == "clnb":
         with runtime.active():
             model = train()
@@ -44,7 +52,7 @@ def time_once(
         with runtime.cuda_arithmetic() if runtime.device.startswith("cuda") else nullcontext():
             model = train()
     runtime.wait()
-    seconds = time.perf_counter() - started
+    seconds = clock() - started
     row = clnb.evaluate(model, benchmark)
     return {
         "seconds": seconds,
@@ -60,7 +68,7 @@ def _training(
 ) -> Callable[[], nn.Module]:
     """The function to time, with what must come before it already done."""
     like = make()
-    torch.optim.SGD(like.parameters())  # the first optimiser imports much of PyTorch
+    torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports much of PyTorch
     if side == "avalanche":
         from clnb.book.timing import avalanche_replay
 
