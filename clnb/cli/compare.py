@@ -5,6 +5,7 @@ from typing import Any
 import clnb
 from clnb.cli.arguments import add_device, add_settings, add_workers
 from clnb.errors import InputError
+from clnb.extras import load_pytorch
 
 
 def add_commands(commands: Any) -> None:
@@ -26,4 +27,5 @@ def add_commands(commands: Any) -> None:
 def _compare(settings: dict[str, Any], **flags: Any) -> None:
     if taken := sorted(settings.keys() & {*flags, "progress"}):
         raise InputError(f"{taken[0]} is the comparison's own, and --set cannot change it.")
+    load_pytorch()
     print(clnb.compare(**flags, **settings))

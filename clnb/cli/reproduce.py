@@ -5,6 +5,7 @@ from typing import Any
 
 import clnb
 from clnb.cli.arguments import add_device, add_workers
+from clnb.extras import load_pytorch
 
 
 def add_commands(commands: Any) -> None:
@@ -27,6 +28,7 @@ def add_commands(commands: Any) -> None:
 
 def _reproduce(plan: str, limit: str | None, **options: Any) -> int:
     began = time.monotonic()
+    load_pytorch(trains=False)
     if limit is None:
         summary = clnb.reproduce(plan, **options)
     else:

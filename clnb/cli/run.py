@@ -7,6 +7,7 @@ from typing import Any
 import clnb
 from clnb.cli.arguments import add_device, add_settings
 from clnb.errors import InputError
+from clnb.extras import load_pytorch
 
 
 def add_commands(commands: Any) -> None:
@@ -24,6 +25,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _run(out: Path | None, device: str, checkpoint: str, tensorboard: str, **what: Any) -> None:
+    load_pytorch()
     from clnb.experiment.run import execute  # slow to import, and `--help` has no need of it
     from clnb.experiment.setup import Setup
 

@@ -8,7 +8,7 @@ through the task again, and each phase starts where its file left off.
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -158,7 +158,7 @@ class Checkpoint:
     def _write(
         self, file: Path, learner: Learner, progress: Progress, more: dict[str, Any], **about: Any
     ) -> None:
-        about |= describe(learner) | {"run": self.identity, "progress": asdict(progress)}
+        about |= describe(learner) | {"run": self.identity, "progress": vars(progress)}
         about["given"] = sorted({*self.setup.given, *self.setup.protocol.stated})
         write_state(file, learner_state(learner) | more, about)
         self.saved_at = time.monotonic()

@@ -19,9 +19,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E40
 class GrowingClassifier(ClassifierMixin, BaseEstimator):
     """Learns new classes, and more of known ones, as well as if all had come at once.
 
-    It keeps the vectors and fits itself anew at each change. So their order leaves no trace, and
-    nor does a removed class. It has no settings: cross-validation weighs a linear discriminant, a
-    logistic regression and the nearest neighbours. Every class counts the same, whatever its size.
+    It keeps the vectors, and fits itself anew at the first question after a change. So their order
+    leaves no trace, and nor does a removed class. It has no settings: cross-validation weighs a
+    linear discriminant, a logistic regression and the nearest neighbours. Every class counts the
+    same, whatever its size.
 
     Attributes:
         classes_: the labels, sorted.
@@ -29,13 +30,13 @@ class GrowingClassifier(ClassifierMixin, BaseEstimator):
     """
 
     classes_: np.ndarray
-    head_: Head
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn these samples, and forget any others."""
         X, y = validate_data(self, X, y, dtype=np.float32, copy=True)
         check_classification_targets(y)
-        return self._learn(X, y.copy(), np.zeros(len(y), int))
+        self._learn(X, y.copy(), np.zeros(len(y), int))._solved()
+        return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn these samples too. A new label may come at any call, so `classes` is not needed."""
@@ -68,11 +69,21 @@ class GrowingClassifier(ClassifierMixin, BaseEstimator):
         return self._y == label
 
     def _learn(self, X: np.ndarray, y: np.ndarray, parts: np.ndarray) -> Self:
-        classes, numbers = np.unique(y, return_inverse=True)
-        self.head_, truth, answers = cross_validation.fit(X, numbers, parts)
-        self.classes_, self.left_out_ = classes, (classes[truth], classes[answers])
-        self._X, self._y, self._parts = X, y, parts
+        self.classes_, self._X, self._y, self._parts = np.unique(y), X, y, parts
+        self._solution: tuple[Head, np.ndarray, np.ndarray] | None = None
         return self
+
+    def _solved(self) -> tuple[Head, np.ndarray, np.ndarray]:
+        check_is_fitted(self)
+        if self._solution is None:
+            numbers = np.searchsorted(self.classes_, self._y)
+            self._solution = cross_validation.fit(self._X, numbers, self._parts)
+        return self._solution
+
+    @property
+    def left_out_(self) -> tuple[np.ndarray, np.ndarray]:
+        _, truth, answers = self._solved()
+        return self.classes_[truth], self.classes_[answers]
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each sample."""
@@ -88,5 +99,5 @@ class GrowingClassifier(ClassifierMixin, BaseEstimator):
         return self._answer(X)[1]
 
     def _answer(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        check_is_fitted(self)
-        return self.head_.answer(validate_data(self, X, dtype=np.float64, reset=False))
+        head, *_ = self._solved()
+        return head.answer(validate_data(self, X, dtype=np.float64, reset=False))

@@ -23,6 +23,7 @@ from clnb.plans.summary import Item
 
 # Progress bars go to the logs, where a line every half minute is enough.
 SLOW_BARS = {"TQDM_MININTERVAL": "30", "TQDM_MAXINTERVAL": "60"}
+START = f"import clnb.extras as e; e.load_pytorch(); from {__name__} import serve; serve()"
 DIED = "The process died. It may have run out of memory, or been killed."
 
 
@@ -81,7 +82,7 @@ class Worker:
 
     def _ask(self, job: Job) -> bytes:
         self.process = process = self.process or subprocess.Popen(
-            [sys.executable, "-c", f"from {__name__} import serve; serve()"],
+            [sys.executable, "-c", START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=self.environment,

@@ -36,6 +36,14 @@ def test_neither_the_order_nor_a_removed_class_leaves_a_trace():
         grown.remove("gone")
 
 
+def test_many_changes_take_one_fit(monkeypatch):
+    (X, y), fits, fit = blobs(range(4), 10), [], cross_validation.fit
+    grown = GrowingClassifier().fit(X[:20], y[:20])
+    monkeypatch.setattr(cross_validation, "fit", lambda *given: fits.append(1) or fit(*given))
+    grown.partial_fit(X[20:30], y[20:30]).partial_fit(X[30:], y[30:]).remove(0)
+    assert set(grown.predict(X)) == set(grown.left_out_[0]) == {1, 2, 3} and fits == [1]
+
+
 def test_it_is_as_accurate_as_logistic_regression_and_calibrated():
     X, y = load_digits(return_X_y=True)
     ours = GrowingClassifier().fit(X[::2], y[::2])
