@@ -53,6 +53,7 @@ ADDED_SETTINGS: dict[str, dict[str, Any]] = {
     "DERPP": {"first_outputs": 0},
     "DGR": {"soft_labels": False},
     "ERPlus": {"adjust_logits": False, "discriminant": False, "distort": 0.0},
+    "FromScratch": {"short_batch": True},
     "GEM": {"side_statistics": False},
     "LwF": {"each_task": False},
     "L2P": {"gentle": False},

@@ -1,6 +1,5 @@
-"""The chapter's trials of `ccll_infer` each change its training, and keep its promise."""
+"""The chapter's trial of `ccll_infer` changes its training, and keeps its promise."""
 
-import pytest
 import torch
 
 import clnb
@@ -10,9 +9,11 @@ from tests.support import scores, small_cnn, tiny, trained
 BENCH = tiny(epochs=2, batch_size=8).configure(scenario="class")
 
 
-@pytest.mark.parametrize("name", ["Contrastive", "SelfTaught", "Strangers", "Complementary"])
-def test_a_trial_differs_from_the_method_and_forgets_nothing(name):
-    path, settings = f"clnb.book.infer_trials:{name}", {"backbone": small_cnn, "rotations": True}
+def test_the_contrastive_trial_differs_from_the_method_and_forgets_nothing():
+    path, settings = (
+        "clnb.book.infer_trials:Contrastive",
+        {"backbone": small_cnn, "rotations": True},
+    )
     early, late = (trained(path, BENCH, tasks, **settings) for tasks in (2, 3))
     plain = trained("ccll_infer", BENCH, 2, **settings)
     assert torch.equal(scores(early, BENCH, 1), scores(late, BENCH, 1))

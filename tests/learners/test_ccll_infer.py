@@ -118,3 +118,10 @@ def test_only_the_first_task_gets_more_epochs_and_another_rate():
     settings = {"first_epochs": 3, "first_rate": 2, "schedule": "steps", "lr": 0.001}
     clnb.run("ccll_infer", digits(), tasks=2, progress=False, on_step=note, **settings)
     assert steps == {(0, 0): 0.002, (0, 1): 0.002, (0, 2): 0.002, (1, 0): 0.001}
+
+
+@pytest.mark.parametrize("method", ["ccll_infer", "dpcr"])
+def test_a_few_leftover_images_take_no_step_of_their_own(method):
+    bench = digits([(0, 1)], per_class=24, batch_size=40)
+    runs = (clnb.run(method, bench, momentum=0.9, **more) for more in ({}, {"short_batch": True}))
+    assert [result.record["updates"] for result in runs] == [1, 2]

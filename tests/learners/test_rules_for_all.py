@@ -132,7 +132,8 @@ ACTS_LATER = {
     "gem": "ridge",  # once constraints nearly coincide
     "ctn_gem": "margin ridge",
     "ccll_plus": "mirror_test",  # where the benchmark mirrors
-    "ccll_infer": "joined",  # among all classes, where it may move no answer
+    "ccll_infer": "joined short_batch",  # on more tasks; with a leftover
+    "dpcr": "short_batch",
     "ctn_plus": "fresh_statistics",  # with batch norm
     "er_plus": "fresh_statistics",
     "er_fast": "least_area jitter",  # on photos

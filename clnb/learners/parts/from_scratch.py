@@ -26,6 +26,9 @@ class FromScratch(Learner):
     """It learns at this multiple of `lr`."""
     distortion: Share = 0
     """The share of images that are cropped hard and recoloured, in place of being shifted."""
+    short_batch: bool = False
+    """Whether, with momentum, a few leftover images take a step of their own. That step ends each
+    epoch, and its noise stays in the weights and in batch norm's statistics."""
 
     def rate_factor(self, epoch: int, epochs: int) -> float:
         first = len(self.specs) == 1
@@ -35,7 +38,8 @@ class FromScratch(Learner):
         self, task: Task, observe: Observe | None = None, trains: nn.Module | None = None
     ) -> None:
         epochs = task.epochs * (1 if task.index else self.first_epochs)
-        super().fit(replace(task, epochs=epochs), observe, trains)
+        least = task.least_batch if self.short_batch else None
+        super().fit(replace(task, epochs=epochs, least_batch=least), observe, trains)
 
     def observe(self, batch: Batch) -> Tensor:
         return self.update(batch.replace(x=self.view(batch)))

@@ -45,7 +45,9 @@ class DPCR(FromScratch):
     fitted on plain images, and pulled towards the identity, so that a small task cannot wipe out
     what it does not show. `distortion` stands in for AutoAugment.
 
-    Defaults: the authors', but for the schedule.
+    Defaults: the authors' λ, τ, γ and rates, on a schedule that rises and falls. They were the best
+    of five trials on held-out images of `cifar100_10`, with 20 epochs and one seed. Other
+    benchmarks are untuned.
     """
 
     name = "dpcr"
