@@ -99,7 +99,7 @@ TUNED = {
     "online_cifar100": "er_plus er_fast patch_lda",
     "cifar10_100": "hnet",
     "cifar100_10": "apd bic ccll ccll_plus den eft ewc finetune hnet icarl independent l2t lwf pgn "
-    "progress_compress ranpac rcl rpsnet si wsn",
+    "progress_compress ranpac rcl rpsnet si wsn ccll_infer dpcr",
 }
 """The methods whose settings we chose on a benchmark's held-out data."""
 

@@ -16,6 +16,7 @@ LEADS = {
     "well ahead of CTN and ER on Split CIFAR-100": ("split_cifar100", "er_plus", "ctn er", 5),
     "ahead of SCR, DER++, ER-ACE and ER": ("online_cifar100", "er_plus", "scr derpp er_ace er", 0),
     "ahead of CCLL, EWC and SI on LeNet": ("cifar100_10", "lwf", "ccll ewc si", 0),
+    "ahead of DPCR on CIFAR-100": ("cifar100_10", "ccll_infer", "dpcr", 5),
 }
 
 
