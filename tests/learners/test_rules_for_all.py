@@ -1,5 +1,6 @@
 """Rules that hold every method's defaults to plausible numbers."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Literal, get_args, get_origin
 
@@ -39,14 +40,24 @@ def test_every_sample_comes_once_and_no_batch_is_under_half_size(size, batch_siz
     assert all(min(size, batch_size / 2) <= len(batch) < 1.5 * batch_size for batch in batches)
 
 
-@pytest.mark.parametrize(("leftover", "momentum", "last"), [(8, 0, 40), (8, 0.9, 8), (7, 0.9, 39)])
-def test_momentum_lets_eight_samples_take_a_step(leftover, momentum, last):
+@pytest.mark.parametrize(
+    ("own", "size", "leftover", "momentum", "last"),
+    [
+        (True, 32, 8, 0.9, 40),
+        (False, 32, 8, 0, 40),
+        (False, 32, 8, 0.9, 8),
+        (False, 32, 7, 0.9, 39),
+        (False, 384, 8, 0.9, 392),
+    ],
+)
+def test_only_a_named_benchmark_keeps_a_short_last_batch(own, size, leftover, momentum, last):
     class Sizes(clnb.learners.Finetune):
         def observe(self, batch):
             self.last = len(batch)
             return super().observe(batch)
 
-    bench = clnb.Benchmark.from_dataset(blobs([0], 32 + leftover), blobs([0]), 1, batch_size=32)
+    bench = clnb.Benchmark.from_dataset(blobs([0], size + leftover), blobs([0]), 1, batch_size=size)
+    bench.protocol = replace(bench.protocol, own=own)
     assert clnb.run(Sizes, bench, momentum=momentum).learner.last == last
 
 

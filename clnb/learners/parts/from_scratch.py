@@ -11,6 +11,7 @@ from clnb.data import Batch, Task, to_float
 from clnb.data.batch import rows_on
 from clnb.data.views import distorted
 from clnb.learners.base import Learner, Observe
+from clnb.learners.parts.task_intake import LEAST_BATCH_AS_PUBLISHED
 from clnb.settings import Count, Rate, Share
 
 
@@ -27,7 +28,7 @@ class FromScratch(Learner):
     distortion: Share = 0
     """The share of images that are cropped hard and recoloured, in place of being shifted."""
     short_batch: bool = False
-    """Whether, with momentum, a few leftover images take a step of their own. That step ends each
+    """Whether a few leftover images take a step of their own. That step ends each
     epoch, and its noise stays in the weights and in batch norm's statistics."""
 
     def rate_factor(self, epoch: int, epochs: int) -> float:
@@ -38,7 +39,7 @@ class FromScratch(Learner):
         self, task: Task, observe: Observe | None = None, trains: nn.Module | None = None
     ) -> None:
         epochs = task.epochs * (1 if task.index else self.first_epochs)
-        least = task.least_batch if self.short_batch else None
+        least = LEAST_BATCH_AS_PUBLISHED if self.short_batch else None
         super().fit(replace(task, epochs=epochs, least_batch=least), observe, trains)
 
     def observe(self, batch: Batch) -> Tensor:

@@ -14,8 +14,7 @@ from clnb.data.task import Origin
 from clnb.errors import InputError
 from clnb.learners.parts import between_steps, networks
 
-# Momentum spreads each batch over about ten steps, so a short last batch does little harm.
-LEAST_BATCH_WITH_MOMENTUM = 8
+LEAST_BATCH_AS_PUBLISHED = 8
 
 
 @contextmanager
@@ -69,8 +68,15 @@ def _in_reach(learner: Any, task: Task, data: Samples) -> Task:
     if (computed := networks.fill_cache(learner, data)) is not None:
         learner._cache_use = [learner._cache_use[0] + len(data), learner._cache_use[1] + computed]
     augmentation = Augmentation() if networks.uses_cache(learner) else task.augmentation
-    least = LEAST_BATCH_WITH_MOMENTUM if learner.momentum >= 0.9 else None
+    least = _least_batch(learner, task)
     return replace(task, data=data, augmentation=augmentation, origin=None, least_batch=least)
+
+
+def _least_batch(learner: Any, task: Task) -> int | None:
+    """On a named benchmark, momentum keeps a short last batch, as the papers' loaders do."""
+    if learner.protocol.own or learner.momentum < 0.9:
+        return None
+    return max(LEAST_BATCH_AS_PUBLISHED, task.batch_size // 16)
 
 
 def in_form(samples: Samples, theirs: Protocol, ours: Protocol, stored: bool = True) -> Samples:
