@@ -83,6 +83,20 @@ def scores(learner, bench, task):
         return learner.scores(clnb.data.to_float(bench.test(task).images), task)
 
 
+def check_old_scores_stay(learner, bench, folder):
+    """Learn each task, save and load: no task's scores may ever change. Returns the learner."""
+    first_seen = []
+    for task in bench:
+        learner.learn(task)
+        first_seen.append(scores(learner, bench, task.index))
+        clnb.save(learner, folder / "saved")
+        learner = clnb.load(folder / "saved", device="cpu")
+    for task, logits in enumerate(first_seen):
+        assert logits.std(0).min() > 0
+        assert torch.equal(scores(learner, bench, task), logits)
+    return learner
+
+
 @cache
 def tiny_transformer():
     """The settings of a random transformer of three small blocks, which needs no download."""

@@ -12,7 +12,7 @@ from clnb.learners.parts.questions import in_turn
 from clnb.metrics import parameters, stored_bytes
 from clnb.models import evaluating
 from clnb.models.low_rank import CorrectedConv
-from tests.support import begun, scores, small_cnn, tiny, trained
+from tests.support import begun, check_old_scores_stay, small_cnn, tiny, trained
 
 
 def digits(*tasks, **more):
@@ -23,15 +23,8 @@ def digits(*tasks, **more):
 @pytest.mark.parametrize("more", [{"stacked": False}, {"rotations": True, "distortion": 0.5}])
 def test_answers_for_a_known_task_never_change_and_no_image_is_kept(backbone, more, tmp_path):
     bench = digits(epochs=2)
-    learner, first_seen = CCLLInfer(bench, backbone=backbone, directions=40, **more), []
-    for task in bench:
-        learner.learn(task)
-        first_seen.append(scores(learner, bench, task.index))
-        clnb.save(learner, tmp_path / "saved")
-        learner = clnb.load(tmp_path / "saved", device="cpu")
-    for task, logits in enumerate(first_seen):
-        assert logits.std(0).min() > 0
-        assert torch.equal(scores(learner, bench, task), logits)
+    learner = CCLLInfer(bench, backbone=backbone, directions=40, **more)
+    learner = check_old_scores_stay(learner, bench, tmp_path)
     assert stored_samples(learner) == 0
 
 

@@ -14,7 +14,7 @@ from clnb.learners import CCLLPlus
 from clnb.metrics import parameters
 from clnb.models import evaluating
 from clnb.models.low_rank import CorrectedConv, LowRank
-from tests.support import changed, scores, snapshot, tiny, trained
+from tests.support import changed, check_old_scores_stay, snapshot, tiny, trained
 
 HARSH = {"weight_decay": 0.05, "momentum": 0.9}
 AS_CCLL = {"rank": 0, "spatial": True, "channel": True, "optimiser": "sgd", "schedule": "steps"}
@@ -33,15 +33,7 @@ def corrected(learner):
 @pytest.mark.parametrize("more", [{}, {"spatial": True, "start": "scratch", "train_base": False}])
 def test_old_logits_never_change_even_across_saving(backbone, more, tmp_path):
     bench = tiny(epochs=2)
-    learner, first_seen = CCLLPlus(bench, backbone=backbone, **HARSH | more), []
-    for task in bench:
-        learner.learn(task)
-        first_seen.append(scores(learner, bench, task.index))
-        clnb.save(learner, tmp_path / "saved")
-        learner = clnb.load(tmp_path / "saved", device="cpu")
-    for task, logits in enumerate(first_seen):
-        assert logits.std(0).min() > 0
-        assert torch.equal(scores(learner, bench, task), logits)
+    check_old_scores_stay(CCLLPlus(bench, backbone=backbone, **HARSH | more), bench, tmp_path)
 
 
 def test_a_later_task_changes_each_kernel_by_a_matrix_of_low_rank_and_leaves_the_base():
