@@ -24,6 +24,8 @@ BENCHMARKS = {
     "cifar10_100": "CIFAR-10, then 5 tasks of 10 CIFAR-100 classes, 150 epochs, ResNet-32",
     "imagenet100": "10 tasks of 10 ImageNet classes, 150 epochs, ResNet-18; your own copy",
     "ms_celeb_10k": "10 tasks of 1,000 MS-Celeb people, 70 epochs, ResNet-18; your own copy",
+    "clinc150": "10 domains of 15 intents as text vectors, one pass, among all classes, 750 slots",
+    "banking77": "7 tasks of 11 intents as text vectors, one pass, among all classes, 385 slots",
 }
 
 

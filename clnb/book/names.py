@@ -72,6 +72,8 @@ BENCHMARKS = {
     "split_cifar10": "Split CIFAR-10",
     "tiny_imagenet": "Tiny ImageNet",
     "pacs": "PACS",
+    "clinc150": "CLINC150",
+    "banking77": "Banking77",
     "permuted_digits": "Permuted digits",
     "split_digits": "Split digits",
 }
@@ -83,6 +85,7 @@ BACKBONES = {
     "resnet18_slim": "a slim ResNet-18",
     "resnet18": "ResNet-18",
     "resnet32": "ResNet-32",
+    "identity": "the vectors as they are",
     "patches": "a layer of image patches",
     "patches_wide": "a wide layer of image patches",
     "patch_net": "image patches and one convolution",
@@ -92,12 +95,14 @@ BACKBONES = {
     "vit_small_patch16_224.augreg_in21k_ft_in1k": "ViT-S/16, pretrained on ImageNet-21k's labels",
 }
 
+TEXTS = ("clinc150", "banking77")
 TUNED = {
     "permuted_mnist": "bcl ctn_ewc derpp ewc finetune icarl_task independent lwf mer offline",
     "split_cifar100": "bcl ctn_ewc ctn_plus dualnet er_plus ewc finetune icarl_task independent "
     "kdr lwf offline er_fast mkd patch_lda",
     "online_cifar100": "er_plus er_fast patch_lda",
     "cifar10_100": "hnet",
+    **dict.fromkeys(TEXTS, "ccll ctn er er_distill finetune offline ranpac"),
     "cifar100_10": "apd bic ccll ccll_plus den eft ewc finetune hnet icarl independent l2t lwf pgn "
     "progress_compress ranpac rcl rpsnet si wsn ccll_infer dpcr",
 }
@@ -119,6 +124,8 @@ def is_tuned(record: Mapping[str, Any]) -> bool:
     name, changed = record["method"], record["changed"]
     if name not in TUNED.get(record["benchmark"], "").split():
         return False
+    if record["benchmark"] in TEXTS:
+        return bool(changed.keys() & {"lr", "ridge", "epochs"})
     if name in ("dualnet", "ranpac"):
         return True
     if record["benchmark"] in ("cifar100_10", "cifar10_100"):  # searched for a short schedule

@@ -6,7 +6,13 @@ from typing import Any
 
 import torch
 
-from clnb.data import by_path, epoch_benchmarks, online_benchmarks, shared_head_benchmarks
+from clnb.data import (
+    by_path,
+    epoch_benchmarks,
+    online_benchmarks,
+    shared_head_benchmarks,
+    text_benchmarks,
+)
 from clnb.data.benchmark import Benchmark, Options
 from clnb.data.protocol import Form
 from clnb.data.recipe import Recipe
@@ -14,7 +20,7 @@ from clnb.errors import unknown
 
 BENCHMARKS: dict[str, Recipe] = {
     recipe.protocol.name: recipe
-    for family in (online_benchmarks, shared_head_benchmarks, epoch_benchmarks)
+    for family in (online_benchmarks, shared_head_benchmarks, epoch_benchmarks, text_benchmarks)
     for recipe in family.RECIPES
 }
 

@@ -81,11 +81,14 @@ class Source:
                 return found
         return None
 
-    def _download(self) -> Found:
-        advice = (
+    def _advice(self) -> str:
+        return (
             f"Put {self.name} in {self.folders()[0]}, as its official files, Parquet shards or "
             f"train/ and test/ folders of images. {self.elsewhere}"
         ).strip()
+
+    def _download(self) -> Found:
+        advice = self._advice()
         for download in self.downloads:
             download.fetch(self.folders()[-1], advice)
         if found := self._find():
@@ -128,7 +131,8 @@ class Source:
         )
         return train, test, names
 
-    def _decode(self, found: Found, cache: Path) -> None:
+    def _identified(self, found: Found) -> tuple[Splits, str]:
+        """The checked data in an order that no format changes, and its fingerprint."""
         train, test, names = found[1]()
         where = os.path.commonpath(found[0])
         for kind, samples in (("training", train), ("test", test)):
@@ -144,10 +148,14 @@ class Source:
                 f"{self.name} has {self.sizes[0]:,} and {self.sizes[1]:,}."
             )
         train, test = train.canonical(), test.canonical()
+        return (train, test, names), fingerprint(train.digest(), test.digest())
+
+    def _decode(self, found: Found, cache: Path) -> None:
+        (train, test, names), identity = self._identified(found)
         numbered = all(str(name) == str(place) for place, name in enumerate(names))
         about = {
             "classes": json.dumps(list(range(self.classes) if numbered else names)),
-            "fingerprint": fingerprint(train.digest(), test.digest()),
+            "fingerprint": identity,
         }
         tensors = {
             f"{split}.{name}": tensor.contiguous()

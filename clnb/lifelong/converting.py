@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from clnb.data.text_encoder import load_text_encoder
 from clnb.errors import InputError
 from clnb.extras import require
 from clnb.lifelong.base import Base
@@ -96,18 +97,14 @@ class _Embedding(nn.Module):
 
 def text_encoder(name: str) -> tuple[TextInfo, dict[str, bytes]]:
     """A model of Sentence Transformers', by its name on Hugging Face or its folder."""
-    library = require("sentence_transformers", "text")
-    require("transformers", "text").logging.disable_progress_bar()
-    try:
-        with _quiet():
-            options = {"use_safetensors": True, "dtype": torch.float32}
-            network = library.SentenceTransformer(name, device="cpu", model_kwargs=options)
-        tokenizer = deepcopy(network.tokenizer.backend_tokenizer)
-    except Exception as error:  # the hub's client and the library raise many kinds
-        raise InputError(
-            f"Cannot load the text encoder {name!r} ({str(error).splitlines()[0][:200]}). Give "
-            "--backbone the name of a Sentence Transformers model, or offline a folder with one."
-        ) from error
+    advice = (
+        "Give --backbone the name of a Sentence Transformers model, or offline a folder with one."
+    )
+    with _quiet():
+        network = load_text_encoder(name, advice)
+    if not hasattr(network.tokenizer, "backend_tokenizer"):
+        raise InputError(f"{name} has no tokenizer that can be stored. Choose another encoder.")
+    tokenizer = deepcopy(network.tokenizer.backend_tokenizer)
     tokenizer.no_padding()
     tokenizer.enable_truncation(network.max_seq_length)
     example = torch.tensor([tokenizer.encode(_PROBES[1]).ids])

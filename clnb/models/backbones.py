@@ -13,7 +13,7 @@ from clnb.models.own import own_backbone
 from clnb.models.patches import patch_net
 from clnb.models.pretrained import DEFAULT, OWN, name_of, timm_config
 from clnb.models.resnet import Stem, resnet
-from clnb.models.small import lenet, mlp
+from clnb.models.small import identity, lenet, mlp
 
 RESNETS = {
     "resnet18_slim": ((20, 40, 80, 160), 2),
@@ -27,7 +27,7 @@ PATCH_NETS: dict[str, tuple[Any, ...]] = {  # the arguments of `patch_net`
     "patch_net": (64, 8, (128,)),
     "patch_net_wide": (128, 16, (256, 512), 2),
 }
-BACKBONES = (*MLPS, "lenet", "lenet_bn", *RESNETS, *PATCH_NETS)
+BACKBONES = (*MLPS, "lenet", "lenet_bn", *RESNETS, *PATCH_NETS, "identity")
 
 
 def is_pretrained(backbone: object) -> bool:
@@ -73,6 +73,8 @@ def make_backbone(
         made = mlp(shape, MLPS[backbone])
     elif backbone in ("lenet", "lenet_bn"):
         made = lenet(shape, batch_norm=backbone == "lenet_bn")
+    elif backbone == "identity":
+        made = identity(shape)
     elif backbone in RESNETS:
         made = resnet(shape[0], *RESNETS[backbone], stem, block_relu)
     elif backbone in PATCH_NETS:

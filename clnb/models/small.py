@@ -18,6 +18,11 @@ def xavier_linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
+def identity(shape: Sequence[int]) -> Backbone:
+    """No layer at all, for samples that are features already."""
+    return Backbone([nn.Flatten()], [math.prod(shape)], nn.Identity(), xavier_linear)
+
+
 def mlp(shape: Sequence[int], width: int = 256) -> Backbone:
     """Two hidden layers."""
     first = nn.Sequential(nn.Flatten(), xavier_linear(math.prod(shape), width))

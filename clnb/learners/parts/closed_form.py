@@ -35,6 +35,7 @@ class ClosedForm(Learner):
 
     scenarios: ClassVar[tuple[Literal["task", "class"], ...]] = ("class",)
     search_space = {"lr": None}
+    defaults = dict.fromkeys(("clinc150", "banking77"), {"backbone": "identity"})
 
     backbone, frozen = DEFAULT, True
 
