@@ -24,7 +24,7 @@ parts:
     chapters:
       - glob: notebooks/4[0-47]*
       - glob: notebooks/5[034]*
-      - glob: notebooks/7[0-3]*
+      - glob: notebooks/7[0-5]*
       - file: book/not_run
         sections:
           - glob: notebooks/4[5689]*
@@ -32,6 +32,9 @@ parts:
   - caption: Beyond
     chapters:
       - glob: notebooks/6[0-7]*
+  - caption: Text, and long streams
+    chapters:
+      - glob: notebooks/8*
   - caption: Reference
     chapters:
       - file: book/reference/install
