@@ -175,7 +175,15 @@ def scores_of(
         return [logits[:, spec.outputs] for spec in specs], rules
     # A method that answers by a read-out gives its trained head's scores under the rule `head`.
     scores = F.pad(rules.get("head", rules["task_unknown"]), (0, 1), value=-math.inf)
-    every = [label for learned in model.specs for label in learned.labels]
-    places = {label: place for place, label in reversed(list(enumerate(every)))}
-    known = [scores[:, [places.get(label, -1) for label in spec.labels]] for spec in specs]
+    known = [scores[:, _columns(model.specs, spec)] for spec in specs]
     return known, rules if without_task else {}
+
+
+def _columns(learned: Sequence[TaskSpec], spec: TaskSpec) -> list[int]:
+    """Where a task's labels stand among all classes, or -1. Of several places it takes its own."""
+    places: dict[Label, int] = {}
+    every = [(task.index, label) for task in learned for label in task.labels]
+    for place, (task, label) in enumerate(every):
+        if task == spec.index or label not in places:
+            places[label] = place
+    return [places.get(label, -1) for label in spec.labels]

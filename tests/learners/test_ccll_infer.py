@@ -12,7 +12,7 @@ from clnb.learners.parts.questions import in_turn
 from clnb.metrics import parameters, stored_bytes
 from clnb.models import evaluating
 from clnb.models.low_rank import CorrectedConv
-from tests.support import begun, check_old_scores_stay, small_cnn, tiny, trained
+from tests.support import begun, check_old_scores_stay, scores, small_cnn, tiny, trained
 
 
 def digits(*tasks, **more):
@@ -118,3 +118,12 @@ def test_a_few_leftover_images_take_no_step_of_their_own(method):
     bench = digits([(0, 1)], per_class=24, batch_size=40)
     runs = (clnb.run(method, bench, momentum=0.9, **more) for more in ({}, {"short_batch": True}))
     assert [result.record["updates"] for result in runs] == [1, 2]
+
+
+def test_where_tasks_share_labels_a_known_task_is_scored_on_its_own_head():
+    bench = digits(epochs=3).configure(blur=0.3)
+    result = clnb.run("ccll_infer", bench, progress=False)
+    for task, spec in enumerate(bench.specs):
+        right = scores(result.learner, bench, task).argmax(1) == bench.test(task).labels
+        assert len(spec.labels) > 2
+        assert result.matrix[-1][task] == pytest.approx(100 * right.float().mean().item())
