@@ -24,6 +24,7 @@ book: $(INSTALLED) vendor
 notebooks: $(INSTALLED)
 	$(BIN)/python -m clnb.book.execute $(sort $(wildcard notebooks/*.ipynb))
 	$(BIN)/python -m clnb.book.front book/static/forgetting.png
+	$(BIN)/python -m clnb.book.frontier book/static/frontier.png
 	$(MAKE) book
 
 ## browser-test: open every page of the book in Chromium; needs npm and chromium

@@ -20,6 +20,7 @@ from clnb.report.drawing import COLOURS, png, style
 from clnb.report.loading import load, runs_of
 from clnb.report.runs import Runs
 from clnb.report.scores import summary
+from clnb.upgrade import counted_alike
 
 AUTO = {"precision": "auto"}
 SPLIT: list[Variant] = [("ctn", {}), ("er", {}), ("er_plus", {})]
@@ -30,9 +31,11 @@ ONLINE: list[Variant] = [
     ("er_fast", {"write_rule": "reservoir"}),
     ("patch_lda", {}),
     ("mkd", {"write_rule": "reservoir", "backbone": "resnet18"}),
+    ("mose", {"write_rule": "reservoir", "backbone": "resnet18"}),
 ]
 MOSES_ACCURACY = 47.0  # the mean of 15 runs in the README of its authors' code, at commit 0515c45
 MOSES_IMAGES = 500 * 4 * (10 + 64) + 4500 * 4 * (32 + 64)  # in the first task's steps, and the rest
+CROWDED = ("ER-fast", "MKD")  # their names go below their points
 
 
 @cache
@@ -46,7 +49,8 @@ def published() -> dict[str, tuple[float, float]]:
 
 
 def split_runs(records: Sequence[Record]) -> list[Runs]:
-    """The stored runs of `SPLIT`."""
+    """The stored runs of `SPLIT`, with their FLOPs counted as a table of them counts."""
+    records = counted_alike(records)
     found = (runs_of(method, "split_cifar100", records, **own) for method, own in SPLIT)
     return [Runs(runs) for runs in found if runs]
 
@@ -79,7 +83,7 @@ def picture(records: Sequence[Record]) -> Figure:
             colour = COLOURS[1 if name in ("ER-fast", "Patch LDA") else 0]
             ax.plot(flops / 1e12, accuracy, marker, color=colour)
             label: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "size": 8}
-            ax.annotate(name, (flops / 1e12, accuracy), (0, 5), **label)
+            ax.annotate(name, (flops / 1e12, accuracy), (0, -12 if name in CROWDED else 5), **label)
         ax.set(title=title, xscale="log", xlabel="training TFLOPs")
         ax.xaxis.set_major_formatter("{x:,g}")
         ax.margins(0.18)
