@@ -33,8 +33,9 @@ class ERFast(ER):
     Departures: it has no paper.
 
     Defaults: about 50 trials on `split_cifar100` and 24 on `online_cifar100` in 10 tasks, one seed
-    each, scored on a tenth of the training images that was held out. Elsewhere it is untuned, and
-    has the benchmark's network.
+    each, scored on a tenth of the training images that was held out. The trials kept one Adam for
+    the whole stream. Here it starts anew for each task, which favours the newest classes, so the
+    online defaults may not be the best. Elsewhere it is untuned, and has the benchmark's network.
     """
 
     name = "er_fast"
