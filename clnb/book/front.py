@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Sequence
+from statistics import fmean, stdev
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from clnb.book.leaderboard import leading
-from clnb.experiment.records import Record
+from clnb.book.leaderboard import boards, leading
+from clnb.experiment.records import Record, headline
 from clnb.files import atomic
 from clnb.report.drawing import COLOURS, png, style
 from clnb.report.figures import mean_matrix
@@ -18,13 +19,25 @@ PANELS = {
     "permuted_mnist": ("ctn", "CTN replays a few old images"),
     "cifar100_10": ("ccll", "CCLL freezes what it has learned"),
 }
-HEADLINES = [
-    ("split_cifar100", "task given", ("er_plus", "er_distill", "ctn")),
-    ("online_cifar100", "among all classes", ("er_plus", "scr", "er")),
-    ("cifar100_10", "tasks, with the task given", ("lwf", "ccll", "finetune")),
-    ("cifar100_10", "pretrained at 112", ("ccll_plus", "ranpac", "slda")),
-    ("cifar100_10", "pretrained at 224", ("ranpac",)),
-]
+SEEDS = (0, 1, 2)
+HEADLINES = {  # each problem's benchmark, its boards' title and scale, and its methods
+    "17 tasks, seen once, task given": (
+        ("split_cifar100", "task given", "all the data"),
+        ("patch_lda", "er_fast", "ctn", "er"),
+    ),
+    "10 tasks, 15 epochs on LeNet, task given": (
+        ("cifar100_10", "task given", "15 epochs a task, on LeNet"),
+        ("lwf", "ccll", "finetune"),
+    ),
+    "10 tasks, no stored image, among all classes": (
+        ("cifar100_10", "among all classes", "20 epochs"),
+        ("ccll_infer", "dpcr"),
+    ),
+    "The same on a frozen, pretrained DINOv2": (
+        ("cifar100_10", "pretrained at 224", "10 tasks, all the data"),
+        ("ranpac",),
+    ),
+}
 
 
 def forgetting(records: Sequence[Record]) -> Figure:
@@ -48,16 +61,18 @@ def forgetting(records: Sequence[Record]) -> Figure:
 
 
 def headline_table(records: Sequence[Record]) -> str:
-    """The README's table: a few rows of the leaderboard, on the seeds that they share."""
-    lines = ["| Benchmark | Method | Accuracy | Seeds | Its paper |", "|---|---|---|---|---|"]
-    for benchmark, title, methods in HEADLINES:
-        for board in (b for b in leading(benchmark, records) if title in b.title):
-            name = f"{board.title} ({board.scale})" if "epochs" in board.scale else board.title
-            for entry in board.among(*methods).entries:
-                theirs = entry.published if entry.runs.method in ("ctn", "ccll") else None
-                cells = name, entry.name, f"{entry.mean:.1f}", len(entry.shared.seeds), theirs or ""
-                lines.append(f"| {' | '.join(map(str, cells))} |")
-                name = ""
+    """The README's table: a few rows of the leaderboard, all on the same seeds."""
+    lines = ["| CIFAR-100 as | Method | Accuracy |", "|---|---|---|"]
+    for problem, ((benchmark, title, scale), methods) in HEADLINES.items():
+        own = [b for b in boards(benchmark, records) if title in b.title and scale in b.scale]
+        for method in methods:
+            entry = next(e for board in own for e in board.entries if e.runs.method == method)
+            by_seed = {record["seed"]: headline(record) for record in entry.runs.records}
+            scores = [by_seed[seed] for seed in SEEDS]
+            heading = problem if method == methods[0] else ""
+            lines.append(
+                f"| {heading} | {entry.name} | {fmean(scores):.1f} ± {stdev(scores):.1f} |"
+            )
     return "\n".join(lines)
 
 
