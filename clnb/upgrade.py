@@ -177,20 +177,23 @@ def _defaults_today(method: type[Learner], stored: Record, given: Record) -> dic
 
 
 def counted_alike(records: Sequence[Record]) -> list[Record]:
-    """The records with one kind of FLOPs, and one kind of score a benchmark.
+    """The records with one kind of FLOPs, and one kind of score for the same tasks.
 
     An older record leaves out the work between steps, and its score among all classes is a mean
     over tasks. It cannot be counted again, so the others are counted its way.
     """
     from clnb.metrics import acc
 
+    def tasks(r: Record) -> str:
+        return str([r["benchmark"], *map(r["settings"].get, ("first_classes", "class_order"))])
+
     steps_only = any("between_flops" not in r for r in records)
-    by_task = {r["benchmark"] for r in records if "test_sizes" not in r}
+    by_task = {tasks(r) for r in records if "test_sizes" not in r}
     alike = [dict(r) for r in records]
     for r in alike:
         if steps_only and "between_flops" in r:
             r["train_flops"] -= r.pop("between_flops")
-        if r["benchmark"] in by_task and r.pop("test_sizes", None):
+        if tasks(r) in by_task and r.pop("test_sizes", None):
             among_all = r["settings"].get("scenario") == "class" and r["also"].get("task_unknown")
             r["score"] = acc(among_all or r["matrix"])
     return alike

@@ -116,8 +116,9 @@ def leads_over(label: str, found: Sequence[Entry], records: Sequence[Record]) ->
         if lead and name != label
     ]
     rows.sort(key=lambda row: -float(row[1]))
+    commands = [Runs(own.records, own.first["changed"]).command for own in runs.values()]
     header = ["Method", "Points", "Margin", "The rival is"]
-    return Grid(f"Each rival minus {label}", header, rows, [], _commands(found))
+    return Grid(f"Each rival minus {label}", header, rows, [], commands)
 
 
 def revisions(title: str, found: Sequence[Entry]) -> Grid:
@@ -177,7 +178,7 @@ def search(title: str, found: Sequence[Entry], notes: Sequence[str] = ()) -> Gri
 
 
 def _commands(found: Sequence[Entry]) -> list[str]:
-    return [Runs(e.records, e.records[0]["changed"]).command for e in found if e.records]
+    return [Runs([r], r["changed"]).command for entry in found if (r := entry.record)]
 
 
 def _by_label(found: Sequence[Entry]) -> dict[str, list[Entry]]:

@@ -15,7 +15,7 @@ RECORDS = report.load()
 LEADS = {
     "well ahead of CTN and ER on Split CIFAR-100": ("split_cifar100", "er_plus", "ctn er", 5),
     "ahead of SCR, DER++, ER-ACE and ER": ("online_cifar100", "er_plus", "scr derpp er_ace er", 0),
-    "ahead of CCLL, EWC and SI on LeNet": ("cifar100_10", "lwf", "ccll ewc si", 0),
+    "ahead of CCLL and plain training on LeNet": ("cifar100_10", "lwf", "ccll finetune", 0),
     "ahead of DPCR on CIFAR-100": ("cifar100_10", "ccll_infer", "dpcr", 5),
 }
 
@@ -30,6 +30,20 @@ def test_a_lead_that_the_advice_names_is_clear(advice):
     for other in others.split():
         lead = gap(runs[first], runs[other], board.score, RECORDS)
         assert lead.clear and lead.mean > least, other
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "method"),
+    [
+        ("split_cifar100", "patch_lda"),
+        ("split_cifar100", "er_fast"),
+        ("online_cifar100", "patch_lda"),
+    ],
+)
+def test_the_patch_methods_lead_every_resnet_in_one_pass(benchmark, method):
+    entries = [(b, e) for b in leaderboard.boards(benchmark, RECORDS) for e in b.entries]
+    best = max(entry.mean for board, entry in entries if "ResNet" in board.scale)
+    assert next(entry.mean for _, entry in entries if entry.runs.method == method) > best + 3
 
 
 def test_the_manual_quotes_the_photo_records():

@@ -11,6 +11,9 @@ from clnb.experiment.identity import key_on_any_data, stated_settings, supersede
 from clnb.experiment.records import published_folder, read_folder
 from clnb.plans.notebooks import shipped_notebooks
 from clnb.plans.plan import read_plan
+from clnb.report import select
+from clnb.report.scores import score
+from clnb.upgrade import counted_alike
 from tests.book.test_notebooks import ROOT, outputs
 
 STORED = read_folder(published_folder())
@@ -93,7 +96,8 @@ def test_the_rivals_chapter_and_the_papers_tables_show_the_same_runs():
     shown = [entry.record for entry in final]
     tables = [paper("ccll").table(name).parts[0] for name in ("table2", "figure3")]
     cells = [cell for part in tables for cell in part.cells if cell.method != "ccll"]
-    found = [match.runs.first for cell in cells if (match := closest(cell, STORED.records))]
+    short = select(STORED.records, epochs=15)
+    found = [match.runs.first for cell in cells if (match := closest(cell, short))]
     assert len(found) == 9 and all(record in shown for record in found)
 
 
@@ -106,3 +110,10 @@ def test_the_rivals_chapter_and_the_leaderboard_show_the_same_run_of_ccll():
 
 def test_no_stored_record_is_superseded():
     assert not any(map(superseded, STORED.records))
+
+
+def test_a_large_first_task_keeps_its_score_beside_records_without_test_sizes():
+    own = select(STORED.records, benchmark="cifar100_10")
+    (large,) = (r for r in counted_alike(own) if r["settings"]["first_classes"])
+    assert any("test_sizes" not in record for record in own)
+    assert score(large, "task_unknown") == pytest.approx(79.43)
