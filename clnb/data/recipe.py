@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clnb import summaries
 from clnb.data.protocol import Protocol
 from clnb.data.samples import fingerprint
 from clnb.data.source import ImageSet
@@ -23,6 +24,11 @@ class Recipe:
     """Whether the seed decides which classes or images each task has."""
     ctn_parts: Callable[..., list[Part]] | None = None
     """`parts` under `class_order=ctn`, which also holds out other classes for tuning."""
+
+    @property
+    def summary(self) -> str:
+        """The benchmark in one line."""
+        return summaries.BENCHMARKS[self.protocol.name]
 
     def fingerprint(self) -> str:
         """A short hash of the data. It loads the data, and downloads it if it must."""
