@@ -36,7 +36,8 @@ def test_what_was_frozen_stays_with_its_statistics(method, frozen):
     learner = clnb.run(method, bench, progress=False, backbone=net).learner
     for name, original in list(net.named_modules()):
         if getattr(original, "weight", None) is not None and not original.weight.requires_grad:
-            place = re.compile(rf"stages\.0\.{name}(\.conv|\.\d)?$")  # CCLL has a norm a task
+            # CCLL has a norm a task, and a correction wraps its layer.
+            place = re.compile(rf"stages\.0\.{name}(\.conv|\.dense|\.\d)?$")
             copies = [
                 m for n, m in learner.named_modules() if place.search(n) and hasattr(m, "weight")
             ]

@@ -140,7 +140,7 @@ ACTS_LATER = {
     "bcl": "inner_steps",
     "lwf": "each_task",  # from the third task on one head
     "icarl": "fixed_memory",
-    "gem": "ridge",  # once constraints nearly coincide
+    "gem": "ridge side_statistics",  # once constraints nearly coincide; with batch norm
     "ctn_gem": "margin ridge",
     "ccll_plus": "mirror_test",  # where the benchmark mirrors
     "ccll_infer": "joined short_batch",  # on more tasks; with a leftover
