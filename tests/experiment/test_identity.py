@@ -47,10 +47,9 @@ def from_cell(source):
 
 
 def test_every_stored_records_command_gives_the_settings_that_it_ran_with():
-    paths = {"Contrastive": "clnb.book.infer_trials:Contrastive"}  # one chapter's own method
-    for record in clnb.report.select(clnb.report.load(), seed=0):
-        method = paths.get(record["method"], record["method"])
-        today = Setup.resolve(method, record["benchmark"], 0, record["changed"]).settings
+    shipped = list(clnb.learners.methods())  # a chapter's own method has its plan's command
+    for record in clnb.report.select(clnb.report.load(), seed=0, method=shipped):
+        today = Setup.resolve(record["method"], record["benchmark"], 0, record["changed"]).settings
         shared = today.keys() & record["settings"].keys() - set(record["implied"])
         shared |= record["changed"].keys()
         assert {n: today[n] for n in shared} == {n: record["settings"][n] for n in shared}
