@@ -16,7 +16,8 @@ from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[2]
 BUILT = ROOT / "_build/html"
-SOURCES = sorted([*ROOT.glob("book/**/*.md"), *ROOT.glob("notebooks/*.ipynb")])
+KINDS = ("book/*.md", "book/reference/*.md", "notebooks/*.ipynb")
+SOURCES = sorted(source for kind in KINDS for source in ROOT.glob(kind))
 PAGES = [source.relative_to(ROOT).with_suffix(".html").as_posix() for source in SOURCES]
 REPOSITORY = yaml.safe_load((ROOT / "_config.yml").read_text("utf-8"))["repository"]
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 740}
