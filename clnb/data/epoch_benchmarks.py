@@ -62,9 +62,10 @@ def shuffled(images: ImageSet, seed: int, tuning: bool, per_task: int) -> list[P
     )
 
 
-def _pairs_in_any_order(images: ImageSet, seed: int, tuning: bool) -> list[Part]:
-    pairs = in_order(images, seed, tuning, per_task=2)
-    return [pairs[index] for index in seeds.generator(seed, "tasks").permutation(len(pairs))]
+def tasks_shuffled(images: ImageSet, seed: int, tuning: bool, per_task: int) -> list[Part]:
+    """The tasks of `in_order`, in an order for each seed."""
+    tasks = in_order(images, seed, tuning, per_task)
+    return [tasks[index] for index in seeds.generator(seed, "tasks").permutation(len(tasks))]
 
 
 def _ten_then_hundred(ten: ImageSet, hundred: ImageSet, seed: int, tuning: bool) -> list[Part]:
@@ -110,7 +111,7 @@ RECIPES = [
             augmentation=Augmentation(shift=4, rotate=10),  # a mirrored digit is not that digit
         ),
         [SVHN.load],
-        _pairs_in_any_order,
+        partial(tasks_shuffled, per_task=2),
     ),
     _cifar100(10, "lenet", "lenet_bn"),
     _cifar100(20),

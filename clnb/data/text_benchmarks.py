@@ -3,13 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from clnb import seeds
-from clnb.data.epoch_benchmarks import in_order, shuffled
+from clnb.data.epoch_benchmarks import shuffled, tasks_shuffled
 from clnb.data.intents import BANKING77, CLINC150, WIDTH
 from clnb.data.protocol import Form, Protocol
 from clnb.data.recipe import Recipe
-from clnb.data.source import ImageSet
-from clnb.data.task import Part
 
 _CLINC150 = Protocol(
     "clinc150",
@@ -23,13 +20,7 @@ _BANKING77 = replace(
     _CLINC150, name="banking77", defaults=_CLINC150.defaults | {"tasks": 7}, budget=385
 )
 
-
-def _domains_in_any_order(vectors: ImageSet, seed: int, tuning: bool) -> list[Part]:
-    domains = in_order(vectors, seed, tuning, per_task=15)
-    return [domains[index] for index in seeds.generator(seed, "tasks").permutation(len(domains))]
-
-
 RECIPES = [
-    Recipe(_CLINC150, [CLINC150.load], _domains_in_any_order),
+    Recipe(_CLINC150, [CLINC150.load], partial(tasks_shuffled, per_task=15)),
     Recipe(_BANKING77, [BANKING77.load], partial(shuffled, per_task=11)),
 ]
