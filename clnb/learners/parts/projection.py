@@ -33,17 +33,21 @@ def step_along(learner: Learner, gradient: Tensor) -> None:
     learner.optimizer.step()
 
 
+def _cross_entropy(learner: Learner, batch: Batch) -> Tensor:
+    return F.cross_entropy(learner(batch.x, batch.tasks), batch.y)
+
+
 @tensor_pass
 def loss_and_gradient(learner: Learner, batch: Batch) -> tuple[Tensor, Tensor]:
     """A batch's cross-entropy, and its `flat_gradient`."""
-    loss = F.cross_entropy(learner(batch.x, batch.tasks), batch.y)
+    loss = _cross_entropy(learner, batch)
     return loss.detach(), flat_gradient(learner, loss)
 
 
 @tensor_pass
 def _side_gradient(learner: Learner, batch: Batch) -> Tensor:
     with untracked_statistics(learner):
-        return flat_gradient(learner, F.cross_entropy(learner(batch.x, batch.tasks), batch.y))
+        return flat_gradient(learner, _cross_entropy(learner, batch))
 
 
 def memory_gradients(learner: Learner, batches: Sequence[Batch], tracked: bool = False) -> Tensor:

@@ -93,8 +93,11 @@ class SCR(ER):
 
 
 def contrastive_loss(z: Tensor, same: Tensor, temperature: float) -> Tensor:
-    """Each sample's mean log loss at picking another of its class from all the others."""
+    """Each sample's mean log loss at picking another of its class from all the others.
+
+    A sample with no other of its class adds nothing.
+    """
     itself = torch.eye(len(z), dtype=torch.bool, device=z.device)
     log_p = (z @ z.T / temperature).masked_fill(itself, MASKED).log_softmax(1)
     positives = same & ~itself
-    return -((log_p * positives).sum(1) / positives.sum(1)).mean()
+    return -((log_p * positives).sum(1) / positives.sum(1).clamp_min(1)).mean()
