@@ -74,10 +74,6 @@ class Board:
         board.entries.sort(key=lambda entry: -entry.mean)
         return board
 
-    def among(self, *methods: str) -> "Board":
-        """The board of some methods alone, which may share more seeds."""
-        return self.ranking([entry for entry in self.entries if entry.runs.method in methods])
-
     @property
     def score(self) -> str:
         """The score that it ranks by."""

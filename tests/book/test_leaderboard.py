@@ -104,7 +104,8 @@ def test_a_board_ranks_on_the_seeds_that_its_methods_share():
         ("Finetune", "68.00", ""),
     ]
     assert [row[4] for row in board.grid().rows] == ["no", "yes"]  # tuned by us
-    assert "too close to call" in board.sentence() and board.among("ctn").entries[0].mean == 65
+    alone = board.ranking([entry for entry in board.entries if entry.runs.method == "ctn"])
+    assert "too close to call" in board.sentence() and alone.entries[0].mean == 65
 
 
 def test_every_method_with_a_stored_run_is_on_the_leaderboards_page():
