@@ -5,6 +5,7 @@ import pytest
 from clnb.book.papers import Cell, beside, closest, counts, paper, sweeps
 from clnb.book.papers.checks import leads, never_forgets, reaches, steady
 from clnb.book.papers.claims import Claim
+from clnb.book.papers.published import as_authors_ran
 from clnb.book.papers.scoreboard import CLAIMS, decide, how_firm, scoreboard, verdicts
 from clnb.experiment.setup import Setup
 from clnb.plans.plan import read_plan
@@ -40,6 +41,14 @@ def test_the_command_under_a_table_fills_every_row_at_the_papers_scale(name, key
     for part in table.parts:
         for cell in part.cells:
             assert (match := closest(cell, records)) and match.exact, cell
+
+
+@pytest.mark.parametrize("key", ["table1", "table2", "table3"])
+def test_one_plan_runs_the_main_tables_as_their_authors_did(key):
+    records = planned("ctn_as_run")
+    for part in paper("ctn").table(key).parts:
+        for cell in (c for c in part.cells if c.method not in ("independent", "offline")):
+            assert (match := closest(as_authors_ran(cell), records)) and match.exact, cell
 
 
 @pytest.mark.parametrize("name", CLAIMS)
@@ -203,9 +212,12 @@ def test_a_miss_or_a_spread_within_the_noise_says_so(check, accuracies, close):
 
 def test_the_authors_conditions_have_a_column_and_a_verdict_of_their_own():
     scores = [("ctn", 67.0, {}), ("er", 72.0, {}), ("er", 61.0, {"block_relu": True})]
+    scores += [("ctn_authors", 68.0, {}), ("gem", 64.0, {}), ("gem", 62.0, {"block_relu": True})]
     records = [record(method, 0, acc, CIFAR, **own) for method, acc, own in scores]
     assert ours("table1", records)["ER-Ring"] == "72.00"
-    assert ours("table1", records, "As its authors ran it")["ER-Ring"] == "61.00"
+    theirs = ours("table1", records, "As its authors ran it")
+    assert (theirs["ER-Ring"], theirs["CTN"]) == ("61.00", "68.00")
+    assert not theirs["GEM"]  # their GEM also moves batch norm's statistics
     (row,) = (r for r in scoreboard("ctn", records, True, False).rows if "100, CTN beats" in r[0])
     assert row[1] == "✗ did not hold" and row[2].startswith("✓ held") and "1 of 5" in row[2]
 

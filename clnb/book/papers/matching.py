@@ -28,7 +28,7 @@ VARIANTS = (
     *("memory", "semantic_share", "bilevel", "scenario", "shared_head", "tuning", "data_seed"),
     *("alpha", "beta", "spatial", "channel", "start", "train_base", "pretrain", "gate_place"),
     *("block_relu", "blur", "boundaries", "fixed_memory", "first_classes", "class_order"),
-    *("module_init", "side_statistics"),
+    *("module_init", "side_statistics", "leak", "stale_forward", "replay_current"),
 )
 # These change how a run is computed or scored, and not what it learns.
 INCIDENTAL = (*declared(Runtime), "scoring", "density_rank")

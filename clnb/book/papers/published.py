@@ -37,15 +37,17 @@ class Cell:
 def as_authors_ran(cell: Cell) -> Cell:
     """A run of the CTN paper under its authors' conditions, where those are not equal terms.
 
-    Their baselines' ResNet has a ReLU after each block. Their MER and BCL lack our tuning. They
-    released no A-GEM, so it has their GEM's way with batch norm.
+    Their CTN has its code's quirks, their baselines' ResNet a ReLU after each block, and their MER
+    and BCL none of our tuning. They released no A-GEM, so it has their GEM's way with batch norm.
     """
+    if cell.method == "ctn":
+        return replace(cell, method="ctn_authors")
     untuned = {"mer": {"lr": 0.03}, "bcl": {"lr": 0.03, "updates": 2, "inner_steps": 1}}
     if cell.benchmark == "permuted_mnist":
         return replace(cell, settings=cell.settings | untuned.get(cell.method, {}))
     if cell.method.startswith("ctn") or cell.method in ("independent", "offline"):
         return cell
-    tracked = {"side_statistics": True} if cell.method == "agem" else {}
+    tracked = {"side_statistics": True} if cell.method in ("gem", "agem") else {}
     return replace(cell, settings=cell.settings | {"block_relu": True} | tracked)
 
 
