@@ -43,12 +43,18 @@ def about_ctn(records: Sequence[Record]) -> list[str]:
 
 
 def _shortfall_on_mini_imagenet(records: Sequence[Record]) -> str:
-    found = closest(Cell("ctn", "split_mini_imagenet"), records)
-    runs = found.runs.records if found and found.exact else []
-    theirs = paper("ctn").table("table1").accuracy("ctn", "split_mini_imagenet")
-    short = theirs - fmean(r["acc"] for r in runs) if runs else 0
-    said = f" On miniImageNet, it falls {short:.1f} points short."
-    return said if short > TOLERANCE else ""
+    def short(method: str) -> float | None:
+        found = closest(Cell(method, "split_mini_imagenet"), records)
+        theirs = paper("ctn").table("table1").accuracy("ctn", "split_mini_imagenet")
+        runs = found.runs.records if found and found.exact else []
+        return theirs - fmean(r["acc"] for r in runs) if runs else None
+
+    ours, authors = short("ctn"), short("ctn_authors")
+    if ours is None or ours <= TOLERANCE:
+        return ""
+    said = f" On miniImageNet, ours falls {ours:.1f} points short"
+    reached = authors is not None and authors <= TOLERANCE
+    return f"{said}, but not with the quirks of its authors' code." if reached else f"{said}."
 
 
 def about_ccll(records: Sequence[Record]) -> list[str]:

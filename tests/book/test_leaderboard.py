@@ -56,6 +56,12 @@ def test_the_finding_on_ctn_admits_a_miss_on_mini_imagenet(acc, admitted):
     records = [r | {"acc": acc} if r["benchmark"] == "split_mini_imagenet" else r for r in RECORDS]
     sentence = findings.about_ctn(records)[0]
     assert ("miniImageNet" in sentence) == ("5.0 points short" in sentence) == admitted
+    assert "quirks" not in sentence  # the authors' code has the same score here
+
+
+def test_the_finding_on_ctn_says_when_its_authors_code_has_no_such_miss():
+    records = [r | {"acc": 65.0} if r["method"] == "ctn_authors" else r for r in RECORDS]
+    assert "but not with the quirks" in findings.about_ctn(records)[0]
 
 
 def test_the_findings_follow_the_records():

@@ -222,6 +222,17 @@ def test_the_authors_conditions_have_a_column_and_a_verdict_of_their_own():
     assert row[1] == "✗ did not hold" and row[2].startswith("✓ held") and "1 of 5" in row[2]
 
 
+@pytest.mark.parametrize(("theirs", "close"), [(66.0, True), (62.0, False), (55.0, False)])
+def test_what_our_departures_cost_ctn_cannot_refute_its_paper(theirs, close):
+    scores = [("ctn", 61.0), ("er", 67.0), ("ctn_authors", theirs)]
+    records = [record(method, 0, acc, CIFAR) for method, acc in scores]
+    records += [record("ctn", 0, 61.0, CIFAR, strength=0)]
+    for settings in ({}, {"strength": 0}):
+        finding = leads(Cell("ctn", CIFAR, settings), Cell("er", CIFAR))(records)
+        assert finding.slack == pytest.approx(-6) and finding.close == close
+        assert ("cost CTN 5.0" in finding.evidence) == close
+
+
 def test_rows_with_unequal_seeds_are_also_shown_on_those_that_they_share():
     records = [record("ctn", seed, 66.0 + 2 * seed, CIFAR) for seed in (0, 1)]
     found = ours("table1", [*records, record("er", 0, 66.5, CIFAR)], "Ours on seed 0")

@@ -1,7 +1,7 @@
 """The kinds of check that decide a claim."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import stdev
 from typing import Any
 
@@ -10,7 +10,7 @@ from clnb.book.papers.beside import TOLERANCE
 from clnb.book.papers.matching import Match, closest, closest_timed, pairs
 from clnb.book.papers.noise import ENOUGH_SEEDS, Measured, gap, level
 from clnb.book.papers.noise import ONE_SEED as ONE_SEED
-from clnb.book.papers.published import Cell
+from clnb.book.papers.published import Cell, as_authors_ran
 from clnb.experiment.records import Record
 from clnb.report.loading import select
 from clnb.report.runs import assignment
@@ -109,7 +109,7 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
     shared = {n: v for n, v in first.settings.items() if second.settings.get(n) == v}
     where = names.benchmark(first.benchmark) + (f" ({said})" if (said := in_words(shared)) else "")
 
-    def compare(a: Match, b: Match, lead: Measured) -> Finding:
+    def compare(a: Match, b: Match, lead: Measured, records: Sequence[Record]) -> Finding:
         size = dict(sorted(a.size.items()))
         if timing and not a.runs.first["hardware"].get("gpu"):  # as the paper's had
             size["device"] = "cpu"
@@ -121,7 +121,12 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
         if by:
             evidence += f", where the claim needs {by:+.1f} once we allow {TOLERANCE:g}"
         slack, exact = lead.mean - by, a.exact and b.exact and not size
-        return Finding(slack, evidence, exact, abs(slack) <= lead.margin, in_words(size))
+        close = abs(slack) <= lead.margin
+        if slack < 0 and not close:
+            ours = _cost_of_departures(first, second, score, a.size, records)
+            if close := -slack <= lead.margin + ours:
+                evidence += f", but our departures from the authors' code cost CTN {ours:.1f} there"
+        return Finding(slack, evidence, exact, close, in_words(size))
 
     def check(records: Sequence[Record]) -> list[Finding]:
         if timing:
@@ -130,9 +135,24 @@ def leads(first: Cell, second: Cell, by: float = 0, score: str = "acc") -> Check
         found = [
             (a, b, gap(a.runs, b.runs, score, records)) for a, b in pairs(first, second, records)
         ]
-        return [compare(a, b, lead) for a, b, lead in found if lead]
+        return [compare(a, b, lead, records) for a, b, lead in found if lead]
 
     return Check(check, (first, second))
+
+
+def _cost_of_departures(
+    first: Cell, second: Cell, score: str, size: Mapping[str, Any], records: Sequence[Record]
+) -> float:
+    """How much `first` minus `second` would gain, were CTN run by its authors' code."""
+    cell, sign = (first, 1) if first.method == "ctn" else (second, -1)
+    if cell.method != "ctn":
+        return 0.0
+    whole = {name: v for name, v in cell.settings.items() if name not in ("strength", "bilevel")}
+    ours = replace(cell, settings=whole)
+    for a, b in pairs(as_authors_ran(ours), ours, records):
+        if a.size == size and (found := gap(a.runs, b.runs, score, records)):
+            return max(sign * found.mean, 0.0)
+    return 0.0
 
 
 def counted(what: str, ours: Callable[[], float], theirs: float, digits: int) -> Check:

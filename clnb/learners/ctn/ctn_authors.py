@@ -22,7 +22,9 @@ class CTNAuthors(CTN):
     72688ef. `replay_current=true` gives its earlier commit 6da5911.
 
     Departures: every test image is scored. That code skips each task's last one and counts it as
-    wrong, which lowers its figures by at most 0.2 on Split CIFAR.
+    wrong, which lowers its figures by at most 0.2 on Split CIFAR. It fills a new task's memories
+    with copies of their first sample, where ours start empty. Its stale pass goes back through the
+    updated weights. Ours has the head's old weights, and all the old ones below float32.
 
     Defaults: CTN's, with the whole semantic memory in each outer step.
     """
