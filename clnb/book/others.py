@@ -47,7 +47,12 @@ PUBLISHED = [
     ),
     Published(
         "Split MNIST, domain, with new pairs for each seed",
-        *("three_scenarios", "split_mnist", "lwf", 72, 4, {"class_order": "seed"}),
+        "three_scenarios",
+        "split_mnist",
+        "lwf",
+        72,
+        4,
+        {"class_order": "seed"},
     ),
     Published("Online CIFAR-100", "online", "online_cifar100", "er", 28.15, 2.5),
     Published("CIFAR-100, B50 Inc10", "others", "cifar100_10", "ncm", 81.28, 2),

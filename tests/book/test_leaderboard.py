@@ -70,7 +70,7 @@ def test_the_findings_follow_the_records():
 
 def test_each_published_figure_has_its_runs_in_a_plan():
     assert all(others.planned(row) for row in others.PUBLISHED)
-    assert sum(len(others.beside_others(RECORDS, run).rows) for run in (True, False)) == 26
+    assert sum(len(others.beside_others(RECORDS, run).rows) for run in (True, False)) == 27
 
 
 def test_the_gap_to_mammoth_follows_our_records():
