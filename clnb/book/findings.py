@@ -6,10 +6,10 @@ from statistics import fmean
 from clnb.book import leaderboard
 from clnb.book.names import REFERENCES
 from clnb.book.papers.beside import TOLERANCE
-from clnb.book.papers.checks import never_forgets
-from clnb.book.papers.matching import closest, closest_alike
+from clnb.book.papers.checks import never_forgets, reaches
+from clnb.book.papers.matching import closest_alike
 from clnb.book.papers.noise import gap
-from clnb.book.papers.published import Cell, paper
+from clnb.book.papers.published import Cell, as_authors_ran, paper
 from clnb.experiment.records import Record
 from clnb.report.loading import runs_of
 from clnb.report.runs import Runs
@@ -43,17 +43,13 @@ def about_ctn(records: Sequence[Record]) -> list[str]:
 
 
 def _shortfall_on_mini_imagenet(records: Sequence[Record]) -> str:
-    def short(method: str) -> float | None:
-        found = closest(Cell(method, "split_mini_imagenet"), records)
-        theirs = paper("ctn").table("table1").accuracy("ctn", "split_mini_imagenet")
-        runs = found.runs.records if found and found.exact else []
-        return theirs - fmean(r["acc"] for r in runs) if runs else None
-
-    ours, authors = short("ctn"), short("ctn_authors")
-    if ours is None or ours <= TOLERANCE:
+    theirs = paper("ctn").table("table1").accuracy("ctn", "split_mini_imagenet")
+    cell = Cell("ctn", "split_mini_imagenet", paper={"acc": [theirs]})
+    ours, authors = reaches(cell)(records), reaches(as_authors_ran(cell))(records)
+    if not (ours and ours.exact and ours.slack < 0):
         return ""
-    said = f" On miniImageNet, ours falls {ours:.1f} points short"
-    reached = authors is not None and authors <= TOLERANCE
+    said = f" On miniImageNet, ours falls {TOLERANCE - ours.slack:.1f} points short"
+    reached = authors and authors.exact and authors.slack >= 0
     return f"{said}, but not with the quirks of its authors' code." if reached else f"{said}."
 
 
