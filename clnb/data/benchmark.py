@@ -12,7 +12,7 @@ from clnb import seeds
 from clnb.data import blur, custom
 from clnb.data.inputs import Kind
 from clnb.data.protocol import Protocol, Scenario
-from clnb.data.regroup import Order, regrouped, task_sizes
+from clnb.data.regroup import CTN_SPLITS, Order, regrouped, task_sizes
 from clnb.data.samples import Samples, fingerprint
 from clnb.data.task import Label, Origin, Part, Task, TaskSpec
 from clnb.errors import InputError
@@ -55,7 +55,7 @@ class Options:
     """The classes of a large first task. The other `tasks` share the rest evenly."""
     class_order: Order | None = None
     """The labels `sorted`, shuffled by the `seed`, in `icarl`'s order, or as listed. `None` is the
-    benchmark's own order. On `split_mini_imagenet`, `ctn` gives the tasks of CTN's authors."""
+    benchmark's own order. On the CTN paper's two splits, `ctn` gives the tasks of its authors."""
 
     @classmethod
     def resolve(cls, protocol: Protocol, **settings: Any) -> "Options":
@@ -72,8 +72,8 @@ class Options:
             raise InputError("boundaries=false tells the learner no task: use scenario=class.")
         if options.blur and options.scenario == "domain":
             raise InputError("blur needs classes that keep their outputs: use scenario=class.")
-        if options.class_order == "ctn" and protocol.name != "split_mini_imagenet":
-            raise InputError("class_order=ctn is an order of split_mini_imagenet's classes alone.")
+        if options.class_order == "ctn" and protocol.name not in CTN_SPLITS:
+            raise InputError(f"class_order=ctn is an order of {' and '.join(CTN_SPLITS)} alone.")
         if options.tasks > defaults["tasks"] and not (options.first_classes or protocol.divides):
             kind = "tuning tasks" if options.tuning else "tasks"
             most = f"{protocol.name} has {defaults['tasks']} {kind}"

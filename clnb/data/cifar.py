@@ -64,3 +64,13 @@ def _source(classes: int, unpacked: str, md5: str) -> Source:
 
 CIFAR10 = _source(10, "cifar-10-batches-py", "c58f30108f718f92721af3b95e74349a")
 CIFAR100 = _source(100, "cifar-100-python", "eb9058c3a382ffc7106e4002c42a8d85")
+
+CTN_ORDER = (
+    *(67, 63, 52, 50, 44, 47, 54, 35, 29, 76, 23, 66, 69, 84, 92, 43, 24, 81, 80, 1),
+    *(38, 87, 68, 37, 31, 72, 20, 91, 51, 39, 33, 30, 64, 94, 65, 32, 74, 6, 90, 86),
+    *(19, 27, 11, 97, 0, 62, 49, 73, 85, 56, 71, 99, 45, 8, 48, 58, 15, 22, 95, 46),
+    *(55, 41, 78, 17, 88, 34, 25, 83, 57, 5, 53, 4, 59, 93, 14, 82, 16, 61, 40, 60),
+    *(12, 10, 18, 77, 79, 13, 96, 70, 89, 26, 3, 9, 21, 2, 42, 7, 75, 28, 36, 98),
+)
+"""CIFAR-100's classes as the data script of CTN's authors orders them, tuning classes first. It
+renames class c to place c of PyTorch's permutation with seed 0, so this is that one's inverse."""

@@ -6,9 +6,10 @@ from functools import partial
 import torch
 
 from clnb import seeds
+from clnb.data import cifar, mini_imagenet
 from clnb.data.cifar import CIFAR100
 from clnb.data.core50 import CORE50
-from clnb.data.mini_imagenet import CTN_ORDER, MINI_IMAGENET
+from clnb.data.mini_imagenet import MINI_IMAGENET
 from clnb.data.mnist import MNIST, digits
 from clnb.data.protocol import Protocol
 from clnb.data.recipe import Recipe, split
@@ -95,6 +96,7 @@ RECIPES = [
         [CIFAR100.load],
         _split_in_fives,
         seeded=False,
+        ctn_parts=partial(_split_in_fives, order=cifar.CTN_ORDER),
     ),
     Recipe(
         Protocol(
@@ -107,7 +109,7 @@ RECIPES = [
         [MINI_IMAGENET.load],
         _split_in_fives,
         seeded=False,
-        ctn_parts=partial(_split_in_fives, order=CTN_ORDER),
+        ctn_parts=partial(_split_in_fives, order=mini_imagenet.CTN_ORDER),
     ),
     Recipe(
         Protocol(

@@ -12,6 +12,8 @@ from clnb.errors import InputError
 
 Order = Literal["sorted", "seed", "icarl", "ctn"] | tuple[Label, ...]
 ICARL_SEED = 1993
+CTN_SPLITS = ("split_cifar100", "split_mini_imagenet")
+"""The benchmarks that have the order `ctn`."""
 
 
 def sorted_labels(labels: Sequence[Label]) -> list[Label]:
