@@ -47,7 +47,7 @@ def test_the_command_under_a_table_fills_every_row_at_the_papers_scale(name, key
 def test_one_plan_runs_the_main_tables_as_their_authors_did(key):
     records = planned("ctn_as_run")
     for part in paper("ctn").table(key).parts:
-        for cell in (c for c in part.cells if c.method not in ("independent", "offline")):
+        for cell in (c for c in part.cells if as_authors_ran(c) != c):
             assert (match := closest(as_authors_ran(cell), records)) and match.exact, cell
 
 
@@ -211,13 +211,16 @@ def test_a_miss_or_a_spread_within_the_noise_says_so(check, accuracies, close):
 
 
 def test_the_authors_conditions_have_a_column_and_a_verdict_of_their_own():
-    scores = [("ctn", 67.0, {}), ("er", 72.0, {}), ("er", 61.0, {"block_relu": True})]
-    scores += [("ctn_authors", 68.0, {}), ("gem", 64.0, {}), ("gem", 62.0, {"block_relu": True})]
+    split, network = {"class_order": "ctn"}, {"block_relu": True}
+    scores = [("ctn", 67.0, {}), ("er", 72.0, {}), ("er", 61.0, split | network)]
+    scores += [("ctn_authors", 68.0, split), ("gem", 64.0, {}), ("gem", 62.0, split | network)]
+    scores += [("mir", 65.0, {}), ("mir", 63.0, network)]
     records = [record(method, 0, acc, CIFAR, **own) for method, acc, own in scores]
     assert ours("table1", records)["ER-Ring"] == "72.00"
     theirs = ours("table1", records, "As its authors ran it")
     assert (theirs["ER-Ring"], theirs["CTN"]) == ("61.00", "68.00")
     assert not theirs["GEM"]  # their GEM also moves batch norm's statistics
+    assert not theirs["MIR"]  # their tasks have other classes
     (row,) = (r for r in scoreboard("ctn", records, True, False).rows if "100, CTN beats" in r[0])
     assert row[1] == "✗ did not hold" and row[2].startswith("✓ held") and "1 of 5" in row[2]
 
@@ -227,6 +230,7 @@ def test_what_our_departures_cost_ctn_cannot_refute_its_paper(theirs, close):
     scores = [("ctn", 61.0), ("er", 67.0), ("ctn_authors", theirs)]
     records = [record(method, 0, acc, CIFAR) for method, acc in scores]
     records += [record("ctn", 0, 61.0, CIFAR, strength=0)]
+    records += [record("ctn_authors", 0, 90.0, CIFAR, class_order="ctn")]  # other tasks: no measure
     for settings in ({}, {"strength": 0}):
         finding = leads(Cell("ctn", CIFAR, settings), Cell("er", CIFAR))(records)
         assert finding.slack == pytest.approx(-6) and finding.close == close

@@ -1,4 +1,4 @@
-"""miniImageNet and CORe50, from small files laid out as the real ones are."""
+"""The benchmarks of the CTN paper, from small stand-ins for their data."""
 
 import io
 import shutil
@@ -8,6 +8,7 @@ from zipfile import ZipFile
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 from PIL import Image
 
 import clnb
@@ -15,6 +16,8 @@ from clnb import InputError
 from clnb.data import BENCHMARKS, load_benchmark
 from clnb.data.core50 import CORE50
 from clnb.data.mini_imagenet import MINI_IMAGENET
+from clnb.data.samples import Samples
+from clnb.data.source import ImageSet
 
 SMALL = replace(CORE50, sizes=(100, 50), downloads=())
 
@@ -88,8 +91,20 @@ def test_mini_imagenet_sets_three_tasks_apart_and_fits_photos_of_any_size(data, 
     assert theirs.configure(seed=1).labels == theirs.labels
     with pytest.raises(InputError, match="give split_mini_imagenet by name"):
         scored.configure(class_order="ctn")
-    with pytest.raises(InputError, match="split_mini_imagenet's classes alone"):
+    with pytest.raises(InputError, match="split_cifar100 and split_mini_imagenet alone"):
         load_benchmark("split_digits", class_order="ctn")
+
+
+def test_cifars_ctn_order_gives_the_tasks_that_the_authors_script_makes(monkeypatch):
+    one_each = Samples(torch.zeros(100, 3, 32, 32, dtype=torch.uint8), torch.arange(100))
+    sources = [lambda: ImageSet(one_each, one_each, list(range(100)), "")]
+    monkeypatch.setitem(
+        BENCHMARKS, name := "split_cifar100", replace(BENCHMARKS[name], sources=sources)
+    )
+    held, scored = (load_benchmark(name, class_order="ctn", tuning=t) for t in (True, False))
+    renamed = torch.randperm(100, generator=torch.Generator().manual_seed(0))
+    assert renamed[torch.tensor(held.labels + scored.labels)].flatten().tolist() == [*range(100)]
+    assert len(scored) == 17 and scored.labels != load_benchmark(name).labels
 
 
 def test_mini_imagenets_pickles_are_not_opened(data):

@@ -110,7 +110,7 @@ def _grid(
         notes.append(f"We tuned {', '.join(tuned)} on held-out data, and no other row.")
     if again := [(cell, match) for cell, match in zip(cells, authors, strict=True) if match]:
         listed = ", ".join(f"{c.label} ({seeds_named(match.runs.seeds)})" for c, match in again)
-        how = "with their network and their code's quirks, and without our tuning"
+        how = "with their network, their classes and their code's quirks, and without our tuning"
         notes.append(f"{AUTHORS}: our ACC {how}, for {listed}.")
     notes += [*_far_off(cells, found), *(table.faults if faults else [])]
     if any("†" in name for name in columns["Method"]):

@@ -10,7 +10,7 @@ from clnb.book.papers.beside import TOLERANCE
 from clnb.book.papers.matching import Match, closest, closest_timed, pairs
 from clnb.book.papers.noise import ENOUGH_SEEDS, Measured, gap, level
 from clnb.book.papers.noise import ONE_SEED as ONE_SEED
-from clnb.book.papers.published import Cell, as_authors_ran
+from clnb.book.papers.published import Cell
 from clnb.experiment.records import Record
 from clnb.report.loading import select
 from clnb.report.runs import assignment
@@ -149,7 +149,7 @@ def _cost_of_departures(
         return 0.0
     whole = {name: v for name, v in cell.settings.items() if name not in ("strength", "bilevel")}
     ours = replace(cell, settings=whole)
-    for a, b in pairs(as_authors_ran(ours), ours, records):
+    for a, b in pairs(replace(ours, method="ctn_authors"), ours, records):
         if a.size == size and (found := gap(a.runs, b.runs, score, records)):
             return max(sign * found.mean, 0.0)
     return 0.0

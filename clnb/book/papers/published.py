@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from clnb.data.regroup import CTN_SPLITS
 from clnb.errors import unknown
 
 PAPERS = ("ctn", "ccll")
@@ -39,7 +40,10 @@ def as_authors_ran(cell: Cell) -> Cell:
 
     Their CTN has its code's quirks, their baselines' ResNet a ReLU after each block, and their MER
     and BCL none of our tuning. They released no A-GEM, so it has their GEM's way with batch norm.
+    Their tasks of CIFAR-100 hold other classes than ours.
     """
+    if cell.benchmark in CTN_SPLITS:
+        cell = replace(cell, settings=cell.settings | {"class_order": "ctn"})
     if cell.method == "ctn":
         return replace(cell, method="ctn_authors")
     untuned = {"mer": {"lr": 0.03}, "bcl": {"lr": 0.03, "updates": 2, "inner_steps": 1}}
