@@ -3,6 +3,7 @@ from functools import cache
 import pytest
 
 from clnb.book.papers import Cell, beside, closest, counts, paper, sweeps
+from clnb.book.papers.beside import on_both_splits
 from clnb.book.papers.checks import leads, never_forgets, reaches, steady
 from clnb.book.papers.claims import Claim
 from clnb.book.papers.published import as_authors_ran
@@ -223,6 +224,16 @@ def test_the_authors_conditions_have_a_column_and_a_verdict_of_their_own():
     assert not theirs["MIR"]  # their tasks have other classes
     (row,) = (r for r in scoreboard("ctn", records, True, False).rows if "100, CTN beats" in r[0])
     assert row[1] == "✗ did not hold" and row[2].startswith("✓ held") and "1 of 5" in row[2]
+
+
+def test_the_two_splits_stand_side_by_side_where_both_were_run_whole():
+    scores = [("er", 62.0, {}), ("er", 60.0, {"class_order": "ctn"}), ("mir", 63.0, {})]
+    scores += [("mir", 50.0, {"class_order": "ctn", "tasks": 3})]
+    records = [record(m, 0, acc, CIFAR, block_relu=True, **own) for m, acc, own in scores]
+    assert on_both_splits(records).rows == [
+        ["ER-Ring", "61.36 ± 1.01", "62.00 (seed 0)", "60.00 (seed 0)"]
+    ]
+    assert not on_both_splits([]).rows
 
 
 @pytest.mark.parametrize(("theirs", "close"), [(66.0, True), (62.0, False), (55.0, False)])

@@ -61,6 +61,29 @@ def beside(
     return grids
 
 
+def on_both_splits(records: Sequence[Record]) -> Grid:
+    """Rows of CTN's Tables 1 and 2 under its authors' conditions, on our tasks and on theirs."""
+    splits = {"On our tasks": None, "On their tasks": "ctn"}
+    parts = [part for key in ("table1", "table2") for part in paper("ctn").table(key).parts]
+    cells = [c for part in parts for c in part.cells if c.benchmark == "split_cifar100" and c.paper]
+    rows, shown = [], []
+    for cell in map(as_authors_ran, cells):
+        asked = [
+            replace(cell, settings=cell.settings | {"class_order": o}) for o in splits.values()
+        ]
+        both = [match for one in asked if (match := closest(one, records)) and match.exact]
+        if len(both) == len(splits):
+            size = (assignment(*i) for i in cell.settings.items() if i[0] in ("fraction", "memory"))
+            label = " ".join([cell.label, *size])
+            scores = (f"{our_score(m, 'acc')} ({seeds_named(m.runs.seeds)})" for m in both)
+            rows.append([label, _theirs(cell, "acc", 2), *scores])
+            shown += [match.runs for match in both]
+    hardware = Runs([record for runs in shown for record in runs.records]).hardware
+    notes = [f"Measured on {hardware}." if shown else "Not run: clnb reproduce cpu"]
+    title, header = "Split CIFAR-100 as CTN's authors ran it", ["Method", "Paper's ACC", *splits]
+    return Grid(title, header, rows, notes, [runs.command for runs in shown])
+
+
 def _reduced(cells: list[Cell], records: Sequence[Record]) -> list[Match | None]:
     return closest_alike(cells, [record for record in records if record["scale"] != "paper"])
 
